@@ -1,0 +1,3 @@
+from tensorwright.cli import main
+
+main()
