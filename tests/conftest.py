@@ -1,6 +1,9 @@
 import os
+import re
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -25,3 +28,24 @@ def cli():
         return done
 
     return run
+
+
+@pytest.fixture(scope="session")
+def interpreter():
+    """Another Python with some packages, for frameworks that cannot share ours. Built once and kept."""
+
+    def build(version, *requirements):
+        name = re.sub(r"[^\w.]+", "-", " ".join([version, *requirements]))
+        folder = Path(__file__).parents[1] / ".venv-external" / name
+        python = folder / "bin/python"
+        if not (folder / "ready").exists():
+            base = next(Path.home().glob(f".pyenv/versions/{version}.*/bin/python"), shutil.which(f"python{version}"))
+            if base is None:
+                pytest.skip(f"Python {version} is not installed")
+            subprocess.run([base, "-m", "venv", "--clear", folder], check=True)
+            subprocess.run([python, "-m", "pip", "install", "--quiet", "--upgrade", "pip"], check=True)
+            subprocess.run([python, "-m", "pip", "install", "--quiet", *requirements], check=True)
+            (folder / "ready").touch()
+        return python
+
+    return build
