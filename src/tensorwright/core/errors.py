@@ -23,7 +23,8 @@ class MissingExtraError(TensorwrightError):
     """The job needs an optional package."""
 
 
-_MALFORMED = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, EOFError, struct.error)
+# h5py reports a damaged index as a RuntimeError.
+_MALFORMED = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, EOFError, RuntimeError, struct.error)
 
 
 @contextmanager

@@ -68,10 +68,13 @@ class Probe:
     def is_zip(self) -> bool:
         return self.head.startswith((b"PK\x03\x04", b"PK\x05\x06"))
 
-    @property
+    @cached_property
     def is_hdf5(self) -> bool:
-        # The signature follows the user block, if there is one.
-        return any(self.head.startswith(b"\x89HDF\r\n\x1a\n", offset) for offset in (0, 512, 1024, 2048))
+        # The signature follows the user block, if there is one. A zip's member can start at such a place by chance.
+        if not self.is_file or self.is_zip:
+            return False
+        offsets = (offset for offset in (0, *(512 << k for k in range(16))) if offset + 8 <= self.source.size)
+        return any(self.source.read(offset, 8) == b"\x89HDF\r\n\x1a\n" for offset in offsets)
 
     @cached_property
     def archive(self) -> Archive:

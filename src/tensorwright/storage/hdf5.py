@@ -1,0 +1,164 @@
+"""HDF5 through h5py, which finds the datasets. Contiguous ones are then read by offset, outside its global lock.
+
+The library is handed a stream, never a path, and only hard links are followed, so nothing that a file names is opened.
+Listing uses h5py's low-level objects, which are much cheaper than its high-level ones.
+"""
+
+from collections.abc import Iterator
+from contextlib import ExitStack
+from functools import lru_cache
+from math import prod
+from typing import IO, Any
+
+import h5py
+import numpy as np
+from h5py import h5a, h5d, h5g, h5l, h5o, h5t
+
+from tensorwright.core import limits
+from tensorwright.core.elements import ELEMENTS, Array, Element, element_of
+from tensorwright.core.errors import FormatError
+from tensorwright.core.source import Source
+from tensorwright.core.tensor import Role, Tensor, checked_shape, stored
+from tensorwright.storage.chunks import Chunked
+from tensorwright.storage.sources import stream
+
+
+class NotATensorError(FormatError):
+    """A sound dataset that holds records or references, or whose values lie in another file."""
+
+
+def open_hdf5(source: Source, resources: ExitStack) -> h5py.File:
+    """Open the file for as long as `resources` lasts."""
+    file = _unpacked(source, resources) if source.sequential else stream(source)
+    try:
+        # Each dataset would keep a chunk cache of its own, and `Chunked` has no use for one.
+        return resources.enter_context(h5py.File(file, "r", rdcc_nbytes=0))
+    except OSError as error:
+        raise FormatError(f"{source.name} is cut short or damaged: {error}") from error
+
+
+def _unpacked(source: Source, resources: ExitStack) -> IO[bytes]:
+    """HDF5 is read out of order, so a deflated member is inflated once, into a temporary file."""
+    import shutil
+    import tempfile
+
+    file = resources.enter_context(tempfile.TemporaryFile())  # noqa: SIM115 - it closes with `resources`
+    shutil.copyfileobj(stream(source), file)
+    source.verify()
+    return file
+
+
+def walk(group: h5py.Group, notes: list[str] | None = None) -> Iterator[tuple[str, h5g.GroupID | h5d.DatasetID]]:
+    """Every group and dataset below a group, each group before what it holds.
+
+    Links that are not followed are added to `notes`. Without `notes`, a link to another file is a ValueError.
+    """
+    seen = {h5o.get_info(group.id).addr}
+    stack = [("", group.id, iter(_links(group.id)))]
+    while stack:
+        prefix, parent, links = stack[-1]
+        for name, kind, address in links:
+            path = prefix + name.decode(errors="replace")
+            if kind != h5l.TYPE_HARD or address in seen:
+                inside = kind in (h5l.TYPE_HARD, h5l.TYPE_SOFT)
+                note = f"{path} is a link to another {'part of the file' if inside else 'file'}, and was not followed"
+                if notes is not None:
+                    notes.append(note)
+                elif not inside:
+                    raise ValueError(note)
+                continue
+            child = h5o.open(parent, name)
+            if isinstance(child, h5d.DatasetID):
+                yield path, child
+            elif isinstance(child, h5g.GroupID):
+                if len(stack) > limits.NESTING:
+                    raise RecursionError
+                seen.add(address)
+                yield path, child
+                stack.append((f"{path}/", child, iter(_links(child))))
+                break
+        else:
+            stack.pop()
+
+
+def _links(group: h5g.GroupID) -> list[tuple[bytes, int, int]]:
+    links: list[tuple[bytes, int, int]] = []
+    group.links.iterate(lambda name, link: links.append((name, link.type, link.u)), info=True)
+    return links
+
+
+def datasets(group: h5py.Group, notes: list[str] | None = None) -> Iterator[tuple[str, h5py.Dataset]]:
+    """Every dataset below a group, with its path from there, in text order."""
+    for path, item in walk(group, notes):
+        if isinstance(item, h5d.DatasetID):
+            yield path, h5py.Dataset(item, readonly=True)
+
+
+def attribute(item: h5g.GroupID | h5d.DatasetID, name: str) -> Any:
+    """An attribute as a plain value, text as str. None if there is none, or if it is neither numbers nor text."""
+    if not h5a.exists(item, name.encode()):
+        return None
+    found = h5a.open(item, name.encode())
+    dtype, shape = _type(found.get_type().encode())[0], found.shape
+    if shape is None or not (dtype.kind in "biuf" or h5py.check_string_dtype(dtype)):
+        return None
+    limits.check_header(f"attribute {name!r}", prod(shape) * dtype.itemsize, "value")
+    values = np.zeros(shape, dtype)
+    found.read(values)
+    if dtype.kind in "biuf":
+        return values.tolist()
+    texts = [text.decode(errors="replace") for text in values.ravel().tolist()]
+    return texts if shape else texts[0]
+
+
+def tensor(
+    name: str, dataset: h5py.Dataset | h5d.DatasetID, source: Source, role: Role = "weight", opaque: str = ""
+) -> Tensor:
+    """Describe a dataset of the file opened from `source`. `opaque` is the element that unlabelled bytes hold."""
+    item = dataset if isinstance(dataset, h5d.DatasetID) else dataset.id
+    dtype, element, standard = _type(item.get_type().encode())
+    if dtype.kind == "V" and not dtype.names and not dtype.shape:
+        # h5py stores the types of ml_dtypes as opaque bytes, and Keras 3 names the type in an attribute.
+        element = ELEMENTS.get(str(attribute(item, "dtype") or opaque))
+        if element and (element.carrier == element.name or element.itemsize != dtype.itemsize):
+            element = None
+    if element is None:
+        raise NotATensorError(f"{source.name}: {name!r} holds {str(dtype)[:60]}, not numbers or text")
+    shape = item.shape
+    shape = (0,) if shape is None else checked_shape(source.name, name, shape)
+    if standard and not source.sequential:
+        offset = item.get_offset()
+        if offset is not None and item.get_storage_size() == prod(shape) * dtype.itemsize > 0:
+            return stored(name, shape, element, source, offset, big_endian=dtype.byteorder == ">", role=role)
+    return Tensor(name, shape, element, _through_library(name, item, shape, element, source), role)
+
+
+def _through_library(
+    name: str, item: h5d.DatasetID, shape: tuple[int, ...], element: Element, source: Source
+) -> Chunked:
+    layout = item.get_create_plist()
+    if layout.get_external_count() or layout.get_layout() == h5d.VIRTUAL:
+        raise NotATensorError(f"{source.name}: the values of {name!r} lie in another file, which was not opened")
+    chunk = layout.get_chunk() if layout.get_layout() == h5d.CHUNKED else (1,) * len(shape)
+    if len(chunk) != len(shape):
+        raise FormatError(f"{source.name} is damaged: {name!r} has the shape {shape}, in chunks of {chunk}")
+
+    def load(box: tuple[slice, ...]) -> Array:
+        if not item.valid:
+            source.read(0, 1)  # raises the error for a closed file
+        # Slices would turn a lone opaque value or string into a Python object.
+        values: Array = h5py.Dataset(item, readonly=True)[box or ...]
+        return values.view(element.carrier) if values.dtype.kind == "V" else values
+
+    return Chunked(f"{source.name}: tensor {name!r}", shape, chunk, item.dtype.itemsize, source.size, load, source)
+
+
+@lru_cache(maxsize=64)
+def _type(encoded: bytes) -> tuple[np.dtype[Any], Element | None, bool]:
+    """A stored type's dtype and element, and whether its bytes are the dtype's own. Working these out is slow."""
+    stored_type = h5t.decode(encoded)
+    dtype = stored_type.dtype
+    if dtype.hasobject or dtype.kind == "S":
+        return dtype, ELEMENTS["string"] if h5py.check_string_dtype(dtype) else None, False
+    element = element_of(dtype) if dtype.name in ELEMENTS else None
+    return dtype, element, stored_type == h5t.py_create(dtype, logical=True)
