@@ -3,6 +3,7 @@
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import pairwise
 from typing import TypeVar
 
 import numpy as np
@@ -11,6 +12,7 @@ from numpy.typing import DTypeLike
 from tensorwright.core import progress
 from tensorwright.core.elements import Array
 from tensorwright.core.tensor import Tensor
+from tensorwright.core.values import Stored
 
 BLOCK = 1 << 17  # elements: a few blocks fit a core's cache, and NumPy's cost per call is lost in the work
 SPAN = 1 << 23  # elements that one thread takes at a time
@@ -58,6 +60,28 @@ def blocks(tensor: Tensor, start: int = 0, stop: int | None = None, slot: str = 
         yield block
 
 
+def read_together(tensors: Sequence[Tensor], slot: str = "block") -> Array:
+    """Small tensors of one element type, end to end in one block. Neighbours in a file take one read."""
+    sizes = [tensor.size for tensor in tensors]
+    block = scratch(slot, tensors[0].element.carrier, sum(sizes))
+    reads: list[tuple[Tensor, int]] = []
+    position, next_byte = 0, None
+    for tensor, size in zip(tensors, sizes, strict=True):
+        values = tensor.values
+        if type(values) is Stored and values.strides is None and not values.big_endian:
+            joins = next_byte == (values.source, values.offset)
+            next_byte = values.source, values.offset + size * block.itemsize
+        else:
+            joins, next_byte = False, None
+        if not joins:
+            reads.append((tensor, position))
+        position += size
+    for (tensor, start), (_, stop) in pairwise([*reads, (tensors[0], position)]):
+        if start < stop:
+            tensor.reader()(0, block[start:stop])
+    return block
+
+
 def spans(*tensors: Tensor) -> list[tuple[int, int]]:
     """Ranges in which threads can share the reading of tensors of one size."""
     size = tensors[0].size
@@ -69,8 +93,9 @@ def spans(*tensors: Tensor) -> list[tuple[int, int]]:
 
 
 def verify(tensors: Iterable[Tensor]) -> None:
-    for tensor in tensors:
-        tensor.values.verify()
+    # Many tensors share one source, which need be asked only once.
+    for checked in dict.fromkeys(t.values.source if type(t.values) is Stored else t.values for t in tensors):
+        checked.verify()
 
 
 def read_whole(tensor: Tensor) -> Array:
