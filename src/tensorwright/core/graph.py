@@ -47,6 +47,26 @@ class Graph:
                 yield from subgraph.walk()
 
 
+class Names:
+    """Hands out each name once. A repeat gets "#2", "#3" and so on, as a model's tensors do."""
+
+    def __init__(self) -> None:
+        self._counts: dict[str, int] = {}
+
+    def unique(self, wanted: str) -> str:
+        name = wanted
+        while name in self._counts:
+            self._counts[wanted] += 1
+            name = f"{wanted}#{self._counts[wanted]}"
+        self._counts[name] = 1
+        return name
+
+
+def finite(number: float) -> float | str:
+    """A number as an attribute. NaN and the infinities are spelt out: JSON lacks them, and NaN != NaN."""
+    return number if number - number == 0 else str(number)
+
+
 def running_order(nodes: Sequence[Node]) -> list[Node]:
     """Producers before consumers, and otherwise the order given. A loop is entered where its inputs arrive."""
     producer = {value: k for k, node in enumerate(nodes) for value in node.outputs if value}
