@@ -27,6 +27,15 @@ def listing(items: Sequence[str], most: int = 3) -> str:
     return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
 
 
+def sentence(text: str) -> str:
+    """A note with its full stop. Its first word may be a name, so its case is left alone."""
+    return text if text.endswith((".", "?")) else f"{text}."
+
+
+def shortened(text: str, width: int) -> str:
+    return text if len(text) <= width else f"{text[: width - 1]}…"
+
+
 def ranges(numbers: Iterable[int]) -> str:
     """As in "0-3,7"."""
     runs: list[list[int]] = []
