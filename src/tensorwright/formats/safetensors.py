@@ -24,7 +24,7 @@ DTYPES = {
     **{f"I{bits}": f"int{bits}" for bits in (8, 16, 32, 64)},
     **{f"U{bits}": f"uint{bits}" for bits in (8, 16, 32, 64)},
 }
-_FRAMEWORKS = {"pt": "pytorch", "tf": "tensorflow", "flax": "flax"}
+FRAMEWORKS = {"pt": "pytorch", "tf": "tensorflow", "flax": "flax"}
 
 
 def matches(probe: Probe) -> bool:
@@ -53,7 +53,7 @@ def read(probe: Probe) -> Model:
     return Model(
         "safetensors",
         tensors,
-        framework=_FRAMEWORKS.get(metadata.get("format", "")),
+        framework=FRAMEWORKS.get(metadata.get("format", "")),
         metadata={key: value for key, value in metadata.items() if key not in aliases},
         aliases=aliases,
     )
