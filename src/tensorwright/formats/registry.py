@@ -31,6 +31,8 @@ def _is_json(probe: Probe) -> bool:
 
 # Formats with a signature come first, and bare protobuf, which has none, last.
 ROWS = (
+    # A checkpoint's data shard is raw values, which can start like anything; only its name tells.
+    Row("tensorflow", lambda p: ".data-0" in p.path.name),
     Row("gguf", lambda p: p.head.startswith(b"GGUF")),
     Row("tflite", lambda p: p.head[4:8] == b"TFL3"),
     Row("safetensors", lambda p: p.head[5:8] == b"\0\0\0" and p.head[8:].lstrip().startswith(b"{")),
