@@ -1,18 +1,107 @@
-"""The report of `show`."""
+"""The report of `show`. A section that needs NumPy, or that few files have, is imported only when it is used."""
 
 from typing import Any
 
-from tensorwright.inspection import Summary
+from tensorwright.inspection.summary import Entry, Summary
 from tensorwright.report import words
 from tensorwright.report.page import Page
+from tensorwright.report.show.metadata import add_metadata
+from tensorwright.report.show.opening import add_opening
+from tensorwright.report.show.tree import add_tree
+
+_FEW = 6  # ties, graphs, inputs or outputs that are shown without --all
 
 
 def page(summary: Summary) -> Page:
-    page = Page()
-    page.table([], [[t.name, words.shape(t.shape), t.element.name, t.role] for t in summary.tensors], "<<<<")
+    page, request = Page(), summary.request
+    overview = not (request.patterns or request.values or request.graph)
+    add_opening(page, summary)
+    if summary.tensors and (overview or request.stats or (request.patterns and not request.values)):
+        page.gap()
+        add_tree(page, summary)
+    if summary.ties and overview:
+        _add_ties(page, summary.ties, None if request.all else _FEW)
+    if summary.recurrent and not (request.values or request.graph):
+        from tensorwright.report.show.recurrent import add_recurrent
+
+        add_recurrent(page, summary.recurrent, request.all)
+    if summary.graphs and (overview or request.graph):
+        _add_graphs(page, summary)
+    if summary.metadata and overview:
+        add_metadata(page, summary.metadata, request.all)
+    if request.values:
+        from tensorwright.report.show.values import add_values
+
+        for entry in summary.tensors:
+            add_values(page, entry, request.all)
     return page
 
 
+def _add_ties(page: Page, ties: dict[str, str], most: int | None) -> None:
+    page.gap()
+    page.say("Tied, and counted once", "strong")
+    for name, owner in list(ties.items())[:most]:
+        page.say(f"{name} = {owner}", indent=2)
+    if most and len(ties) > most:
+        page.say(f"… {len(ties) - most:,} more, which --all lists", "dim", 2)
+
+
+def _add_graphs(page: Page, summary: Summary) -> None:
+    from tensorwright.report.graph import add_interface, add_nodes
+
+    request, graphs = summary.request, summary.graphs
+    whole = request.graph or request.all
+    for graph in graphs if whole else graphs[:1]:
+        page.gap()
+        title = " ".join(filter(None, ["Graph", graph.name]))
+        hint = ", in running order" if request.graph else ", which --graph lists"
+        page.say(f"{title}: {words.count(len(graph.nodes), 'node')}{hint}", "strong")
+        if graph.inputs or graph.outputs:
+            add_interface(page, graph, None if whole else _FEW)
+        if request.graph and graph.nodes:
+            page.gap()
+            add_nodes(page, graph)
+    if not whole and len(graphs) > 1:
+        page.say(f"Other graphs: {words.listing([graph.name for graph in graphs[1:]])}", "dim", 2)
+
+
 def data(summary: Summary) -> dict[str, Any]:
-    tensors = [{"name": t.name, "shape": t.shape, "dtype": t.element.name, "role": t.role} for t in summary.tensors]
-    return {"format": summary.format, "tensors": tensors}
+    graph = summary.graphs[0] if summary.graphs else None
+    result = {
+        "file": summary.path,
+        "format": summary.format,
+        "framework": summary.framework,
+        "producer": summary.producer,
+        "parameters": summary.parameters,
+        "totals": summary.totals,
+        "tensors": list(map(_tensor, summary.tensors)),
+        "ties": summary.ties,
+        "recurrent": summary.recurrent,
+        "inputs": graph.inputs if graph else [],
+        "outputs": graph.outputs if graph else [],
+        "metadata": summary.metadata,
+        "notes": summary.notes,
+    }
+    if summary.request.stats:
+        result["unhealthy"] = [entry.name for entry in summary.unhealthy]
+    if summary.request.graph:
+        result["graphs"] = summary.graphs
+    return result
+
+
+def _tensor(entry: Entry) -> dict[str, Any]:
+    item: dict[str, Any] = {
+        "name": entry.name,
+        "shape": entry.shape,
+        "dtype": entry.dtype,
+        "role": entry.role,
+        "nbytes": entry.nbytes,
+    }
+    for key in ("encoding", "scale", "tied_to", "stats", "remark"):
+        if (value := getattr(entry, key)) is not None:
+            item[key] = value
+    if entry.values is not None:
+        from tensorwright.report.show import values
+
+        item |= values.data(entry.values)
+    return item
