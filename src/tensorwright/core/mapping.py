@@ -1,0 +1,42 @@
+"""Views that compute as they are read, a few rows at a time, so that memory stays flat."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from tensorwright.core.elements import Array, Element
+from tensorwright.core.tensor import Tensor
+from tensorwright.core.values import Fill, Values
+
+
+def map_rows(tensor: Tensor, width: int, function: Callable[[Array], Array], element: Element | None = None) -> Tensor:
+    """A tensor of the same shape whose values are `function` of (rows, width) arrays of this one's carrier."""
+    return Tensor(tensor.name, tensor.shape, element or tensor.element, _Mapped(tensor, width, function), tensor.role)
+
+
+@dataclass(slots=True, eq=False)
+class _Mapped(Values):
+    whole: Tensor
+    width: int
+    function: Callable[[Array], Array]
+
+    def reader(self) -> Fill:
+        import numpy as np
+
+        read = self.whole.reader()
+
+        def fill(start: int, out: Array) -> None:
+            first, skip = divmod(start, self.width)
+            rows = np.empty((-(-(skip + len(out)) // self.width), self.width), self.whole.element.carrier)
+            read(first * self.width, rows.reshape(-1))
+            out[:] = self.function(rows).reshape(-1)[skip : skip + len(out)]
+
+        return fill
+
+    @property
+    def splittable(self) -> bool:
+        return self.whole.values.splittable
+
+    def verify(self) -> None:
+        self.whole.values.verify()
