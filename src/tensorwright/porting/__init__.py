@@ -1,0 +1,90 @@
+"""Moving weights to another file format, another framework's names and layouts, or both."""
+
+import os
+from collections.abc import Sequence
+from contextlib import nullcontext
+from pathlib import Path
+
+from tensorwright import frameworks
+from tensorwright.core.errors import RequestError
+from tensorwright.core.model import Model
+from tensorwright.formats.writers import writer_for
+from tensorwright.porting.planning import Request, plan_port
+from tensorwright.porting.result import Port, Written
+from tensorwright.porting.targets import TARGETS
+from tensorwright.porting.writing import content_of
+from tensorwright.storage.output import Outputs
+
+SOURCES = (*frameworks.FRAMEWORKS, "cudnn")
+
+__all__ = ["SOURCES", "TARGETS", "Port", "port"]
+
+
+def port(
+    source: str | os.PathLike[str] | Model,
+    output: str | os.PathLike[str],
+    *,
+    from_: str | None = None,
+    to: str | None = None,
+    raw: bool = False,
+    only: str | Sequence[str] = (),
+    copy: str | Sequence[str] = (),
+    optimizer: bool = False,
+    cell: str | None = None,
+    input_size: int | None = None,
+    hidden_size: int | None = None,
+    layers: int | None = None,
+    bidirectional: bool | None = None,
+    projection: int | None = None,
+    forget_bias: float | None = None,
+    force: bool = False,
+) -> Port:
+    """Write a model's weights to `output`, whose suffix picks the format, in the names and layouts of `to`.
+
+    The arguments are the command's options. Nothing is written unless everything can be.
+    """
+    output = Path(output)
+    writer = writer_for(output)
+    given = {"cell": cell, "input_size": input_size, "hidden_size": hidden_size, "layers": layers}
+    given |= {"bidirectional": bidirectional, "projection": projection}
+    sizes = {field: value for field, value in given.items() if value is not None}
+    translating = bool(sizes) or forget_bias is not None
+    _check_choices(from_, to, raw, translating)
+    target = None if raw else to or ("pytorch" if writer.format == "pytorch" or translating else None)
+    with nullcontext(source) if isinstance(source, Model) else frameworks.open(source) as model:
+        outputs = Outputs(model.files, force)
+        outputs.check(output)
+        framework = from_ or model.framework
+        if not raw and framework == "pytorch":
+            target = target or framework
+        single = writer.format == "npy"
+        request = Request(framework, target, _patterns(only), _patterns(copy), optimizer, sizes, forget_bias, single)
+        plan = plan_port(model, request)
+        content = content_of(plan, writer, output, target or framework)
+        with outputs:
+            writer.write(outputs.stage(output), content)
+    return Port(
+        source=model.path,
+        output=output,
+        format=writer.format,
+        source_framework=framework,
+        framework=target or framework,
+        tensors=[Written(name, t.shape, t.element.name, content.ties.get(name)) for name, t in content.tensors.items()],
+        parameters=sum(tensor.size for name, tensor in content.tensors.items() if name not in content.ties),
+        layers=plan.layers,
+        copied=plan.copied,
+        left_out=plan.left_out,
+        notes=list(dict.fromkeys(plan.notes)),
+    )
+
+
+def _check_choices(source: str | None, target: str | None, raw: bool, translating: bool) -> None:
+    for option, choice, choices in (("--from", source, SOURCES), ("--to", target, TARGETS)):
+        if choice is not None and choice not in choices:
+            raise RequestError(f"{option} must be one of {', '.join(choices)}, not {choice!r}")
+    if raw and (target or translating):
+        raise RequestError("--raw copies tensors as they are stored, so it takes no --to, RNN options or --forget-bias")
+
+
+def _patterns(patterns: str | Sequence[str]) -> Sequence[str]:
+    return [patterns] if isinstance(patterns, str) else patterns
