@@ -1,0 +1,141 @@
+"""Files that are chiefly a graph: GraphDefs, MetaGraphs without their checkpoint, SavedModels."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict
+from typing import Any
+
+from tensorwright.core.elements import ELEMENTS
+from tensorwright.core.errors import FormatError, parsing
+from tensorwright.core.model import Model
+from tensorwright.core.roles import role_by_name
+from tensorwright.core.tensor import Tensor, checked_shape
+from tensorwright.core.values import Absent
+from tensorwright.formats.probe import Probe
+from tensorwright.formats.tensorflow import documents, names
+from tensorwright.formats.tensorflow.bundle import Bundle
+from tensorwright.formats.tensorflow.graphs import Program, stable
+from tensorwright.formats.tensorflow.nodes import NodeDef
+
+_VARIABLES = ("Variable", "VariableV2", "VarHandleOp")
+
+
+def saved_model_in(folder: Probe) -> str | None:
+    return next((name for name in ("saved_model.pb", "saved_model.pbtxt") if name in folder.names), None)
+
+
+def graph_def(probe: Probe) -> Model:
+    program = Program.of(probe)
+    notes = _values_elsewhere(program)
+    tensors = _all_constants(program)
+    return _model("tf-graphdef", program, tensors if notes else _as_weights(tensors), notes)
+
+
+def meta_graph(probe: Probe) -> Model:
+    program = Program.of(probe)
+    notes = _values_elsewhere(program)
+    if not notes:
+        return _model("tf-metagraph", program, _as_weights(_all_constants(program)), notes)
+    return _model("tf-metagraph", program, [*_declared(program), *_served_constants(program, notes)], notes)
+
+
+def saved_model(probe: Probe) -> Model:
+    with parsing(probe.path):
+        programs = [Program(probe.source.name, meta) for meta in documents.load(probe).children(2)]
+        if not programs:
+            raise FormatError(f"{probe.path} is cut short or damaged: it has no graph")
+        program = next((program for program in programs if "serve" in program.tags), programs[0])
+        tensors, notes = _variables(probe, program)
+        if len(programs) > 1:
+            notes.append(f"it holds {len(programs)} graphs over the same variables; this is {','.join(program.tags)}")
+        tensors += _served_constants(program, notes)
+        return _model("tf-savedmodel", program, tensors, notes)
+
+
+def _model(format: str, program: Program, tensors: list[Tensor], notes: list[str]) -> Model:
+    metadata: dict[str, Any] = {"tags": program.tags} if program.tags else {}
+    for name, ports in program.signatures.items():
+        inputs, outputs = ([asdict(value) | {"name": key} for key, value in side.items()] for side in ports)
+        metadata.setdefault("signatures", {})[name] = {"inputs": inputs, "outputs": outputs}
+    return Model(
+        format,
+        tensors,
+        framework="tensorflow",
+        producer=program.producer,
+        metadata=metadata,
+        graphs=program.graphs,
+        notes=notes,
+    )
+
+
+def _variables(probe: Probe, program: Program) -> tuple[list[Tensor], list[str]]:
+    index = probe.at(probe.side("variables/variables.index"))
+    if index.is_file:
+        bundle = Bundle(index, "variables")
+        return bundle.tensors(), bundle.notes
+    if any(node.op in _VARIABLES for node in program.nodes):
+        return _declared(program), ["variables/variables.index is missing, so there are names and shapes but no values"]
+    return [], []
+
+
+def _values_elsewhere(program: Program) -> list[str]:
+    count = sum(node.op in _VARIABLES for node in program.nodes)
+    return [f"the values of its variables ({count:,}) are not in this file, but in a checkpoint"] if count else []
+
+
+def _declared(program: Program) -> list[Tensor]:
+    """The variables whose shapes a graph records."""
+    tensors = []
+    for node in program.nodes:
+        if node.op in _VARIABLES:
+            attributes: dict[str, Any] = {key: value for key, value, _ in node.attributes()}
+            shape, element = attributes.get("shape"), ELEMENTS.get(attributes.get("dtype", ""))
+            if element and shape is not None and None not in shape:
+                values = Absent(f"{program.file} declares the variable {node.name!r}, and only a checkpoint has values")
+                tensors.append(Tensor(node.name, checked_shape(program.file, node.name, shape), element, values))
+    return names.arrange(tensors)
+
+
+def _constants(program: Program, scope: str, nodes: Iterable[NodeDef]) -> Iterator[tuple[NodeDef, Tensor]]:
+    for node in nodes:
+        if node.op in ("Const", "HostConst") and (tensor := node.constant(program.file, scope + node.name)):
+            tensor.role = "constant"
+            yield node, tensor
+
+
+def _every_constant(program: Program) -> Iterator[tuple[NodeDef, Tensor]]:
+    yield from _constants(program, "", program.nodes)
+    for name in sorted(program.functions, key=names.natural):
+        yield from _constants(program, f"{stable(name)}/", program.functions[name].nodes)
+
+
+def _all_constants(program: Program) -> list[Tensor]:
+    return [tensor for _, tensor in _every_constant(program)]
+
+
+def _served_constants(program: Program, notes: list[str]) -> list[Tensor]:
+    """Those that a signature computes with, and any other that holds an array of weights.
+
+    The rest belong to savers, initializers and training, and some differ from one export of a model to the next.
+    """
+    served = {node for body in (*program.entry_points, *program.called_by(program.entry_points)) for node in body.nodes}
+    found = list(_every_constant(program))
+    used = _as_weights([tensor for node, tensor in found if node in served])
+    unused = [t for node, t in found if node not in served and _could_be_weight(t) and t.nbytes > t.element.itemsize]
+    if rest := len(found) - len(used) - len(unused):
+        notes.append(f"small constants that no signature uses ({rest:,}) are shown in the graph alone")
+    return used + unused
+
+
+def _could_be_weight(tensor: Tensor) -> bool:
+    """Freezing leaves weights as Consts among shapes, axes and factors. Quantized ones are matrices of bytes."""
+    element = tensor.element
+    return (
+        tensor.ndim > 0 if element.kind == "float" else tensor.ndim > 1 and element.kind == "int" and element.bits <= 8
+    )
+
+
+def _as_weights(constants: list[Tensor]) -> list[Tensor]:
+    for tensor in constants:
+        if _could_be_weight(tensor):
+            tensor.role = role_by_name(tensor.name)
+    return constants

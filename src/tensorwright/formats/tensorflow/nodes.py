@@ -1,0 +1,102 @@
+"""A NodeDef, and its attributes as plain values."""
+
+import struct
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from tensorwright.core.tensor import Tensor
+from tensorwright.formats.tensorflow import tensors
+from tensorwright.storage import wire
+from tensorwright.storage.messages import Message, Payload, load
+
+_LIST, _TENSOR, _PLACEHOLDER, _FUNCTION = 1, 8, 9, 10  # AttrValue; inside a list, functions are field 9
+
+
+class Attribute(NamedTuple):
+    key: str
+    value: Any
+    functions: tuple[str, ...]  # those that it names
+
+
+class NodeDef:
+    """Attributes are most of a graph's bytes, and are decoded only when asked for."""
+
+    __slots__ = ("_attributes", "controls", "inputs", "name", "op")
+
+    def __init__(self, payload: Payload) -> None:
+        message = Message(payload)
+        self.name, self.op = message.text(1), message.text(2)
+        sources = message.texts(3)
+        self.inputs = tuple(value_name(source) for source in sources if source[:1] != "^")
+        self.controls = [source[1:] for source in sources if source[:1] == "^"]
+        self._attributes: list[Payload] = message.get(5, [])
+
+    def attributes(self) -> list[Attribute]:
+        return [_cached(entry) if isinstance(entry, bytes) else _attribute(entry) for entry in self._attributes]
+
+    def constant(self, file: str, name: str) -> Tensor | None:
+        """A Const's tensor, unless its type has no array form."""
+        value = next((entry.child(2) for entry in map(Message, self._attributes) if entry.data(1) == b"value"), None)
+        if value is None or _TENSOR not in value:
+            raise ValueError(f"the Const {self.name!r} has no value")
+        proto = value.child(_TENSOR)
+        if tensors.type_name(proto.integer(1)) in ("variant", "resource"):
+            return None
+        return tensors.from_proto(file, name, proto, proto.integer(1), tensors.known_shape(file, name, proto.data(2)))
+
+
+def value_name(reference: str) -> str:
+    """A node's first output goes by the node's name. Inside functions, outputs are `node:argument:index`."""
+    return reference[:-2] if reference.endswith(":0") and reference.count(":") == 1 else reference
+
+
+def producer(value: str) -> str:
+    return value.partition(":")[0]
+
+
+def _shape(payload: Payload) -> list[Any] | None:
+    shape = tensors.shape_of(load(payload))
+    return None if shape is None else list(shape)
+
+
+def _tensor(payload: Payload) -> Any:
+    proto = Message(payload)
+    value = tensors.plain_value(proto)
+    return {"shape": _shape(proto.data(2))} if value is None else value
+
+
+def _text(payload: Payload) -> list[str]:
+    return [load(payload).decode(errors="replace")]
+
+
+# Each gives the values in one occurrence of a field, of which a packed list has many.
+_DECODERS: dict[int, Callable[[Any], list[Any]]] = {
+    2: _text,
+    3: lambda item: _integers(item),
+    4: lambda item: [value for (value,) in struct.iter_unpack("<f", load(item))],
+    5: lambda item: [bool(value) for value in _integers(item)],
+    6: lambda item: [tensors.type_name(code) for code in _integers(item)],
+    7: lambda item: [_shape(item)],
+    _TENSOR: lambda item: [_tensor(item)],
+}
+
+
+def _integers(item: int | Payload) -> list[int]:
+    return wire.integers(item if isinstance(item, int) else load(item))
+
+
+def _attribute(payload: Payload) -> Attribute:
+    entry = Message(payload)
+    key, value = entry.text(1), entry.child(2)
+    if _PLACEHOLDER in value:
+        return Attribute(key, f"${value.text(_PLACEHOLDER)}", ())
+    is_list = _LIST in value
+    holder = value.child(_LIST) if is_list else value
+    functions = tuple(call.text(1) for call in holder.children(9 if is_list else _FUNCTION))
+    values = [v for number, decode in _DECODERS.items() for item in holder.get(number, ()) for v in decode(item)]
+    values += functions
+    return Attribute(key, values if is_list else next(iter(values), None), functions)
+
+
+_cached = lru_cache(maxsize=4096)(_attribute)  # most are `T: float32` over again
