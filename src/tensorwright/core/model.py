@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, ValuesView
 from contextlib import ExitStack
+from copy import copy
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -93,6 +94,14 @@ class Model(Mapping[str, Tensor]):
                 if owner != name:
                     ties[name] = owner
         return ties | self.aliases
+
+    def replacing(self, tensors: Iterable[Tensor]) -> Model:
+        """The same open model, with these tensors in place of those of the same names."""
+        twin = copy(self)
+        twin._tensors = self._tensors | {tensor.name: tensor for tensor in tensors}
+        for derived in ("layers", "ties"):
+            vars(twin).pop(derived, None)
+        return twin
 
     def close(self) -> None:
         self.resources.close()

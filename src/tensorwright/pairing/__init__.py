@@ -1,0 +1,52 @@
+"""Which tensor or layer of one model is which of another."""
+
+import re
+
+from tensorwright.core.model import Model
+from tensorwright.pairing import names
+from tensorwright.pairing.pairs import Pair, Pairing
+
+__all__ = ["Pair", "Pairing", "pair"]
+
+_PYTORCH_NAME = re.compile(r"(^|\.)weight(_ih_l0)?$")
+
+
+def pair(left: Model, right: Model, rearrange: bool = True) -> Pairing:
+    """Pair what can be paired, the surest way first. Without `rearrange`, only tensors as they are stored."""
+    pairing = Pairing(left, right)
+    if pairing.left.keys() != pairing.right.keys():
+        ours, theirs = _framework(left), _framework(right)
+        if rearrange and ours and theirs and ours != theirs:
+            from tensorwright.pairing.layers import layer_by_layer
+
+            layer_by_layer(pairing, (ours, theirs))
+        elif {ours, theirs} <= {"keras", "tensorflow", None}:
+            from tensorwright.pairing.numbering import through_numbering
+
+            through_numbering(pairing)
+    names.by_name(pairing)
+    if pairing.left or pairing.right:
+        _pair_leftovers(pairing, rearrange)
+    return pairing
+
+
+def _framework(model: Model) -> str | None:
+    """safetensors and npz files often do not say, but PyTorch's names are its own."""
+    if model.framework is None and model.format != "gguf" and any(map(_PYTORCH_NAME.search, model)):
+        return "pytorch"
+    return model.framework
+
+
+def _pair_leftovers(pairing: Pairing, rearrange: bool) -> None:
+    from tensorwright.pairing import fused, llama_cpp, scales
+
+    names.through_prefixes(pairing)
+    if rearrange:
+        llama_cpp.through_gguf_names(pairing)
+        fused.fused_with_split(pairing)
+    names.through_ties(pairing)
+    scales.pass_over_scales(pairing)
+    if pairing.across_frameworks:
+        pairing.pass_over("training state and work buffers", lambda t: t.role in ("optimizer", "gradient", "work"))
+        pairing.pass_over("step counters", lambda t: t.name.endswith("num_batches_tracked"))
+        pairing.pass_over("constants of a graph", lambda t: t.role == "constant")

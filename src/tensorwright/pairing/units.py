@@ -1,0 +1,127 @@
+"""Layers cut into the pieces that every framework has, each in one form.
+
+One framework's attention layer is four dense layers in another, and its two-layer bidirectional LSTM is four LSTMs.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from tensorwright.core import views
+from tensorwright.core.conversions import numbers
+from tensorwright.core.elements import ELEMENTS, Array
+from tensorwright.core.layers import Layer
+from tensorwright.core.tensor import Tensor
+
+DEFAULT_EPSILON = 1e-5  # PyTorch's, whose state dicts do not record it
+_SAMPLE = 256
+_PIECES = {
+    "recurrent": re.compile(r"(?P<slot>.*)_(?P<piece>l\d+(_reverse)?)"),
+    "attention": re.compile(r"(?P<piece>[a-z]+)_(?P<slot>.*)"),
+}
+
+
+@dataclass(eq=False)
+class Unit:
+    layer: Layer
+    piece: str
+    weights: dict[str, Tensor]
+    recomputed: set[str] = field(default_factory=set)  # slots that are the result of arithmetic
+    absorbed: tuple[str, ...] = ()  # the tensors of a batch norm that was folded in
+
+    @property
+    def main(self) -> Tensor:
+        slots = ("weight", "weight_ih", *self.weights)
+        return next(self.weights[slot] for slot in slots if slot in self.weights)
+
+    @property
+    def form(self) -> tuple[object, ...]:
+        """Equal for units that could be the same. A state dict does not tell an embedding from a dense layer."""
+        hidden = self.weights.get("weight_hh")
+        return self.main.shape, hidden and hidden.shape, self.layer.kind == "batch_norm"
+
+    @property
+    def key(self) -> tuple[str, ...]:
+        """Its name, whatever the framework's punctuation."""
+        return tuple(re.findall(r"[a-z]+|\d+", f"{self.layer.name} {self.piece}".lower()))
+
+    @cached_property
+    def sample(self) -> Array:
+        """A few values to know it by: of a matrix, its last row, since an embedding's first is often padding."""
+        tensor = self.weights.get("running_mean", self.main)
+        if tensor.ndim > 1:
+            tensor = views.narrow(tensor, 0, tensor.shape[0] - 1, tensor.shape[0])
+        flat = views.reshape(tensor, (-1,))
+        return np.nan_to_num(numbers(views.narrow(flat, 0, 0, min(_SAMPLE, flat.size))), posinf=0, neginf=0)
+
+
+def units(layer: Layer) -> Iterator[Unit]:
+    pieces: dict[str, dict[str, Tensor]] = {}
+    uses = Counter(tensor.name for tensor in layer.weights.values())
+    for key, tensor in layer.weights.items():
+        if tensor.name not in layer.sources or uses[tensor.name] > 1:
+            tensor = replace(tensor, name=f"{layer.name}.{key}".lstrip("."))
+        match = _PIECES[layer.kind].fullmatch(key) if layer.kind in _PIECES else None
+        piece, slot = (match["piece"], match["slot"]) if match else ("", key)
+        pieces.setdefault(piece, {})[slot] = tensor
+    for piece, weights in pieces.items():
+        unit = Unit(layer, piece, weights)
+        if layer.kind == "recurrent":
+            _add_biases(unit)
+        if unit.main.size:
+            yield unit
+
+
+def _add_biases(unit: Unit) -> None:
+    """Only the sum of a gate's two biases matters, except for a GRU's new gate when reset comes after the product."""
+    layer, parts = unit.layer, [unit.weights.pop(slot) for slot in ("bias_ih", "bias_hh") if slot in unit.weights]
+    if not parts or layer.rnn is None:
+        return
+    size = layer.rnn.hidden_size
+    apart = layer.rnn.cell == "gru" and len(parts) == 2 and layer.settings.get("reset_after", True)
+
+    def total() -> Array:
+        first, *second = map(numbers, parts)
+        if apart:
+            second[0][-size:] = 0
+        return sum(second, first)
+
+    unit.weights["bias"] = views.derive(parts[0], parts[0].shape, total, ELEMENTS["float64"])
+    unit.recomputed.add("bias")
+    if apart:
+        new_gate = views.narrow(parts[1], 0, 2 * size, 3 * size)
+        unit.weights["new_gate_bias"] = replace(new_gate, name=f"{parts[1].name} (new gate)")
+
+
+def norm_factors(norm: Unit) -> Array:
+    """What a batch norm multiplies each channel by at inference."""
+    variance = numbers(norm.weights["running_var"]) + norm.layer.settings.get("epsilon", DEFAULT_EPSILON)
+    factors: Array = (numbers(norm.weights["weight"]) if "weight" in norm.weights else 1) / np.sqrt(variance)
+    return factors
+
+
+def fold_norm(unit: Unit, norm: Unit) -> None:
+    """Make `unit` compute what it and the batch norm after it did, as exporters do."""
+    weight, bias, shift = unit.weights["weight"], unit.weights.get("bias"), norm.weights.get("bias")
+    factors = norm_factors(norm)
+
+    def new_bias() -> Array:
+        centred = (numbers(bias) if bias else 0) - numbers(norm.weights["running_mean"])
+        result: Array = centred * factors + (numbers(shift) if shift else 0)
+        return result
+
+    wide = ELEMENTS["float64"]
+    unit.weights["weight"] = views.derive(weight, weight.shape, lambda: (numbers(weight).T * factors).T, wide)
+    unit.weights["bias"] = views.derive(bias or shift or norm.weights["running_mean"], factors.shape, new_bias, wide)
+    unit.recomputed |= {"weight", "bias"}
+    unit.absorbed = norm.layer.sources
+
+
+def channels_first(weight: Tensor, channels: int) -> Tensor:
+    """A dense layer's weight after a flatten, with its columns over (channel, position), not (position, channel)."""
+    spread = views.reshape(weight, (weight.shape[0], -1, channels))
+    return views.reshape(views.transpose(spread, (0, 2, 1)), weight.shape)
