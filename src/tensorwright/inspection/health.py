@@ -25,14 +25,15 @@ def examine(model: Model, entries: Sequence[Entry]) -> None:
     found = measure([model[name] for name in dict.fromkeys(entry.tied_to or entry.name for entry in numeric)])
     for entry in numeric:
         entry.stats = found[entry.tied_to or entry.name]
+    in_layers = {name for layer in model.layers for name in layer.sources}
     for entry in entries:
         if entry.name in absent:
             entry.remark = Remark("unreadable", absent[entry.name], entry.role == "weight")
         else:
-            entry.remark = _remark(entry)
+            entry.remark = _remark(entry, entry.name in in_layers)
 
 
-def _remark(entry: Entry) -> Remark | None:
+def _remark(entry: Entry, in_layer: bool) -> Remark | None:
     stats = entry.stats
     if not entry.size:
         # Layers that keep no extra state save an empty tensor for it.
@@ -46,7 +47,8 @@ def _remark(entry: Entry) -> Remark | None:
         return Remark("nonfinite", found + where, not _may_be_nonfinite(entry, stats))
     if stats and stats.min == 0 == stats.max:
         effect = ", so the adapter does nothing" if re.search(r"lora[._](b|up)\b", entry.name.lower()) else ""
-        return Remark("zeros", "all zeros" + effect, entry.role == "weight" and (bool(effect) or _multiplies(entry)))
+        silences = bool(effect) or _multiplies(entry, in_layer)
+        return Remark("zeros", "all zeros" + effect, entry.role == "weight" and silences)
     return None
 
 
@@ -64,10 +66,12 @@ def _may_be_nonfinite(entry: Entry, stats: Stats) -> bool:
     return is_mask and entry.role == "weight" and not _MULTIPLIES.search(entry.name)
 
 
-def _multiplies(entry: Entry) -> bool:
+def _multiplies(entry: Entry, in_layer: bool) -> bool:
     """Whether a weight scales its input, so that zeros silence it. What is added often starts at zero."""
     if _MULTIPLIES.search(entry.name):
         return True
-    is_matrix = sum(length > 1 for length in entry.shape) > 1
+    if not in_layer and "const" in entry.name.lower():  # a graph's initial state or padding
+        return False
+    is_matrix = sum(length > 2 for length in entry.shape) > 1  # a recurrent bias may have two rows
     is_number = "float" in entry.dtype or entry.scale is not None
     return is_matrix and is_number and not _STARTS_AT_ZERO.search("/".join(re.split(r"[./]", entry.name)[-2:]))

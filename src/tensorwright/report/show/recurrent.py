@@ -40,6 +40,8 @@ def _add_layer(page: Page, layer: Recurrent, names: list[str]) -> None:
         return
     gates = [f"{_GATES[gate]} ({gate})" for gate in layer.rnn.gates if gate in _GATES]
     order = f", whose rows hold the gates in the order {', '.join(gates)}" if gates else ""
+    if len(names) == 1 and not any(part.tensors for part in layer.parts):
+        page.say(f"The file keeps it as {words.listing(layer.sources)}, in its own layout.")
     page.say(f"In PyTorch's layout it has these parameters{order}.")
     first = layer.parts[0]
     if len(first.tensors) > 1:
