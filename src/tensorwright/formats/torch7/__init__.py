@@ -20,7 +20,7 @@ from tensorwright.storage.settings import settings
 
 # The root is a table, an instance or a function, and its index is 1. A column of numbers could begin the same
 # way, so an ascii file must go on to a class name or to a table's first key.
-_BINARY = re.compile(rb"[\3\4\7\x08]\0\0\0\1\0\0\0")
+_BINARY = re.compile(b"[\3\4\7\x08]\0\0\0\1\0\0\0")
 _ASCII = re.compile(rb"4\n1\n\d+\n(V \d|torch\.)|3\n1\n(0\n\Z|\d+\n(2\n\d+\n[^\n]*[^\d\s.-]|[1-5]\n.*\nV \d))", re.S)
 
 
