@@ -1,0 +1,105 @@
+"""The faults of one model that two runtimes disagree on."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from tensorwright.core.graph import Node
+from tensorwright.runtimes.judging import FLOAT32, compare, is_float, scale_of
+from tensorwright.runtimes.process import Runtime
+from tensorwright.verification import voting
+from tensorwright.verification.dispute import Dispute
+from tensorwright.verification.isolating import Isolator
+from tensorwright.verification.results import Role
+from tensorwright.verification.symptoms import difference, symptom
+from tensorwright.verification.trials import Evidence, Finding, blame
+
+_PLAIN = 1e-3  # a relative error that no kernel's approximation explains
+_SHARE = 0.01  # a fainter one must account for this much of the output's, both counted in tolerances
+_LEAP = 8
+
+
+def faults(dispute: Dispute) -> list[Finding]:
+    """Run the reference's file on the candidate's runtime, piece by piece."""
+    baseline, cutter = dispute.baseline, dispute.baseline.side.cutter
+    if cutter is None:
+        return []
+    topology, runtime = baseline.topology, dispute.candidate.runtime
+    isolator = Isolator(baseline, cutter, dispute.precision, dispute.f32)
+    nodes = [node for node in topology.upstream(dispute.wrong) if not topology.live.isdisjoint(node.outputs)]
+    lone = [evidence for evidence in isolator.alone(nodes, runtime) if _matters(evidence, dispute)]
+    findings = explained(dispute, lone)
+    guilty = {node.name for evidence in lone for node in evidence.nodes}
+    rest = [node for node in nodes if node.name not in guilty]
+    for side, outputs in ((baseline.side, dispute.expected), (dispute.candidate, dispute.found)):
+        # Exposing every value made the reference compute node by node. Who departs from that?
+        known = [name for name in dispute.wrong if name in baseline.values]
+        if any(baseline.gap(name, baseline.values[name], outputs[name], dispute.precision).wrong for name in known):
+            groups = isolator.together(rest, side.runtime, whole=not lone)
+            findings += [_grouped(evidence, side.role) for evidence in groups if _matters(evidence, dispute)]
+    order = {node.name: k for k, node in enumerate(nodes)}
+    return sorted(findings, key=lambda finding: order[finding.fault.nodes[0]])
+
+
+def explained(dispute: Dispute, cases: Sequence[Evidence]) -> list[Finding]:
+    """Findings for nodes that two runtimes disagree on, given the same inputs."""
+    baseline, cutter = dispute.baseline, dispute.baseline.side.cutter
+    if not cases or cutter is None:
+        return []
+    with Runtime(voting.judge_for([baseline.side.runtime, dispute.candidate.runtime])) as judge:
+        sides = voting.wrong_sides(judge, cutter, cases, baseline.values)
+    dispute.judges.append(judge)
+    findings = []
+    for evidence, side in zip(cases, sides, strict=True):
+        vote = f" {judge} agrees with the {'candidate' if side == 'reference' else 'reference'}." if side else ""
+        if sign := symptom(evidence):
+            findings.append(blame(evidence, sign.cause, side or sign.side, sign.detail + vote))
+        else:
+            detail = f"Given the same inputs on both sides, {difference(evidence)}.{vote}"
+            findings.append(blame(evidence, "semantics" if dispute.f32 else "precision", side, detail))
+    return findings
+
+
+def _grouped(evidence: Evidence, side: Role) -> Finding:
+    if side == "reference":  # so that `found` is the candidate's, as everywhere else
+        evidence = replace(evidence, expected=evidence.found, found=evidence.expected)
+    if (sign := symptom(evidence)) and sign.cause != "shape":
+        return blame(evidence, sign.cause, sign.side or side, sign.detail)
+    how = sign.detail if sign else f"{difference(evidence).capitalize()}."
+    return blame(evidence, "fusion", side, f"Each is right by itself, but not when the {side} has them together. {how}")
+
+
+def _matters(evidence: Evidence, dispute: Dispute) -> bool:
+    """A model magnifies a fault as it does rounding, so a far larger error in its output comes from elsewhere."""
+    severity = max(gap.severity for gap in dispute.wrong.values())
+    return evidence.gap.relative > _PLAIN or evidence.gap.severity > _SHARE * severity
+
+
+def magnifier(dispute: Dispute) -> list[Finding]:
+    """Where rounding to a lower precision turns into a large error, if it does so at one node."""
+    baseline, topology = dispute.baseline, dispute.baseline.topology
+    values, drift = baseline.values, baseline.drift(dispute.precision)
+    shares = {
+        name: float(drift[name]) / scale_of(value)
+        for name, value in values.items()
+        if name in topology.data and is_float(value) and scale_of(value)
+    }
+    if any(shares.get(name, 0) < min(gap.relative, 1) / 4 for name, gap in dispute.wrong.items()):
+        return []  # rounding does not account for it
+
+    def growth(node: Node) -> float:
+        before = max(dispute.precision.nudge, *(shares.get(name, 0) for name in node.inputs))
+        return max(shares.get(name, 0) for name in node.outputs) / before
+
+    node = max((node for node in topology.upstream(dispute.wrong) if node.inputs), key=growth)
+    if growth(node) < _LEAP:
+        return []
+    producers = {topology.producer[name].name for name in node.inputs if name in shares and name in topology.producer}
+    nodes = [other for other in topology.nodes if other.name in producers or other is node]
+    piece = baseline.piece(nodes, topology.used(node))
+    value = values[piece.outputs[0]]
+    evidence = Evidence(nodes, piece, piece.outputs[0], value, value, compare(value, value, FLOAT32))
+    detail = (
+        f"{node.name} magnifies the rounding of its input {growth(node):.0f} times, which {dispute.precision.name} "
+        "cannot bear. The outputs agree with --precision f32."
+    )
+    return [blame(evidence, "precision", dispute.lowered, detail)]

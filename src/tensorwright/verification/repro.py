@@ -1,0 +1,58 @@
+"""Saving each failing piece with its inputs, and the command that fails on it."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from tensorwright.core.errors import RequestError
+from tensorwright.storage.output import Outputs
+from tensorwright.verification.dispute import Dispute
+from tensorwright.verification.trials import Finding
+
+
+def check(folder: Path, outputs: Outputs) -> None:
+    """Refuse before the search, which may be long."""
+    if folder.is_dir():
+        for path in _paths(folder, 1):
+            outputs.check(path)
+    elif folder.exists():
+        raise RequestError(f"cannot save a reproducer in {folder}: it is not a folder")
+    else:
+        outputs.check(folder)
+
+
+def save(folder: Path, outputs: Outputs, dispute: Dispute, findings: Sequence[Finding]) -> None:
+    reference = dispute.baseline.side
+    with outputs:
+        for number, finding in enumerate(findings, 1):
+            if (evidence := finding.evidence) is None or reference.cutter is None:
+                continue
+            folder.mkdir(exist_ok=True)
+            model, data = _paths(folder, number)
+            piece = reference.cutter.standalone(evidence.piece, dispute.baseline.values)
+            outputs.stage(model).write_bytes(piece.SerializeToString())
+            # By position, since a name such as "file" would be taken for an option of savez.
+            arrays = {f"input_{k}": value for k, value in enumerate(evidence.piece.inputs.values())}
+            if finding.recorded:
+                arrays["output_0"] = evidence.found
+            with outputs.stage(data).open("wb") as file:
+                np.savez(file, **arrays)  # type: ignore[arg-type]
+            command = ["tensorwright", "verify", str(model), "--inputs", str(data)]
+            command += ["--expect", str(data)] if finding.recorded else []
+            finding.fault.repro = command + _options(dispute, finding.recorded)
+
+
+def _paths(folder: Path, number: int) -> tuple[Path, Path]:
+    return folder / f"fault{number}.onnx", folder / f"fault{number}.npz"
+
+
+def _options(dispute: Dispute, recorded: bool) -> list[str]:
+    sides = [(dispute.baseline.side, "onnxruntime"), *([] if recorded else [(dispute.candidate, "openvino")])]
+    options = []
+    for side, usual in sides:
+        options += [f"--{side.role}", side.runtime.name] if side.runtime.name != usual else []
+        options += [f"--{side.role}-python", str(side.runtime.python)] if side.runtime.python else []
+    if dispute.f32 and any(side.runtime.name == "openvino" for side, _ in sides):
+        options += ["--precision", "f32"]
+    return options
