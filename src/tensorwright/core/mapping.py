@@ -1,18 +1,18 @@
-"""Views that compute as they are read, a few rows at a time, so that memory stays flat."""
+"""A view that rearranges rows as they are read, a few at a time, so that memory stays flat."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from tensorwright.core.elements import Array, Element
+from tensorwright.core.elements import Array
 from tensorwright.core.tensor import Tensor
 from tensorwright.core.values import Fill, Values
 
 
-def map_rows(tensor: Tensor, width: int, function: Callable[[Array], Array], element: Element | None = None) -> Tensor:
+def map_rows(tensor: Tensor, width: int, function: Callable[[Array], Array]) -> Tensor:
     """A tensor of the same shape whose values are `function` of (rows, width) arrays of this one's carrier."""
-    return Tensor(tensor.name, tensor.shape, element or tensor.element, _Mapped(tensor, width, function), tensor.role)
+    return Tensor(tensor.name, tensor.shape, tensor.element, _Mapped(tensor, width, function), tensor.role)
 
 
 @dataclass(slots=True, eq=False)
@@ -28,7 +28,7 @@ class _Mapped(Values):
 
         def fill(start: int, out: Array) -> None:
             first, skip = divmod(start, self.width)
-            rows = np.empty((-(-(skip + len(out)) // self.width), self.width), self.whole.element.carrier)
+            rows = np.empty((-(-(skip + len(out)) // self.width), self.width), out.dtype)
             read(first * self.width, rows.reshape(-1))
             out[:] = self.function(rows).reshape(-1)[skip : skip + len(out)]
 

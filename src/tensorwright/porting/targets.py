@@ -8,6 +8,7 @@ from tensorwright.porting.plan import Plan
 from tensorwright.porting.result import Translated
 
 TARGETS = ("pytorch", "cudnn")
+_CHANNELS_LAST = ("keras", "tensorflow", "flax")
 
 
 def check_exact(model: Model, layer: Layer, target: str) -> None:
@@ -33,6 +34,12 @@ def to_pytorch(plan: Plan, layers: list[Layer], framework: str | None) -> None:
         if layer.rnn and pytorch.has_bias(layer) and "bias_hh_l0" not in layer.weights:
             plan.notes.append("The source has one recurrent bias and PyTorch adds two, so bias_hh is zeros.")
         _record(plan, layer, name, *pytorch.constructor(layer, previous))
+    reordered = any("flattened" in layer.settings for layer in layers)
+    if framework in _CHANNELS_LAST and {"conv", "dense"} <= {layer.kind for layer in layers} and not reordered:
+        plan.notes.append(
+            "The source's maps run channels last, and no dense layer's columns were reordered. If the model "
+            "flattens a map, do so in that order: x.movedim(1, -1).flatten(1)."
+        )
 
 
 def to_cudnn(plan: Plan, layers: list[Layer]) -> None:

@@ -11,16 +11,6 @@ from tensorwright.report.page import Page
 
 _MOST_LAYERS = 40  # listed one by one; past this, repeated blocks fold
 _MOST_NOTES = 12
-_FRAMEWORKS = {
-    "torch7": "Torch7",
-    "pytorch": "PyTorch",
-    "keras": "Keras",
-    "tensorflow": "TensorFlow",
-    "nnabla": "NNabla",
-    "flax": "Flax",
-    "onnx": "ONNX",
-    "cudnn": "cuDNN",
-}
 _REASONS = {
     "optimizer": "of optimizer state (--optimizer keeps it)",
     "gradient": "of gradients",
@@ -125,7 +115,7 @@ def _account(page: Page, port: Port) -> None:
         copied = f"{words.count(len(port.copied), 'tensor')}, in the source's layout: {words.listing(port.copied)}"
         page.say(f"Copied as stored: {copied}.", "plain" if port.framework == "cudnn" else "warn")
     elif not port.layers and port.framework != port.source_framework:
-        source = _FRAMEWORKS.get(port.source_framework or "")
+        source = port.source_framework
         why = (
             f"No {source} layer was translated"
             if source

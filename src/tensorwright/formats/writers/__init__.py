@@ -4,13 +4,10 @@ from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-
-from tensorwright.core.elements import ELEMENTS, Array
+from tensorwright.core.conversions import cast
+from tensorwright.core.elements import ELEMENTS
 from tensorwright.core.errors import RequestError
-from tensorwright.core.mapping import map_rows
 from tensorwright.core.tensor import Tensor
-from tensorwright.core.widening import widen
 from tensorwright.formats.writers import numpy, pytorch, safetensors
 from tensorwright.formats.writers.streaming import Content
 
@@ -30,11 +27,7 @@ class Writer(NamedTuple):
                 f"tensor {tensor.name!r} is {element.name}, which {self.format} cannot hold; write .pt or .npz"
             )
         wide = "float32" if element.kind == "float" else "uint8" if element.name.startswith("u") else "int8"
-
-        def widened(rows: Array) -> Array:
-            return np.asarray(widen(rows.reshape(-1), element), wide)
-
-        return map_rows(tensor, 1, widened, ELEMENTS[wide])
+        return cast(tensor, ELEMENTS[wide])
 
 
 _PYTORCH = Writer("pytorch", pytorch.write, pytorch.ELEMENT_NAMES)

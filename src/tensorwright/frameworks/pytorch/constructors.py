@@ -58,6 +58,10 @@ def _lacking(layer: Layer, **words: str) -> tuple[str, ...]:
     return tuple(word for setting, word in words.items() if layer.settings.get(setting) is None)
 
 
+def _has_class(layer: Layer) -> bool:
+    return bool(layer.origin) and " or " not in layer.origin
+
+
 def _dense(layer: Layer) -> Constructor:
     outputs, inputs = layer.weights["weight"].shape
     return Constructor(_call("Linear", inputs, outputs, bias=_unless(has_bias(layer))))
@@ -76,7 +80,10 @@ def _conv(layer: Layer) -> Constructor:
     module = f"{'ConvTranspose' if transposed else 'Conv'}{len(kernel)}d"
     size = kernel[0] if len(set(kernel)) == 1 else tuple(kernel)
     call = _call(module, *channels, size, groups=groups if groups > 1 else None, bias=_unless(has_bias(layer)))
-    return Constructor(call, ("stride", "padding", "dilation", *_lacking(layer, groups="groups")))
+    unknown = ("stride", "padding", "dilation", *_lacking(layer, groups="groups"))
+    # Without a class, only a bias that fits one of the kernel's sides tells which way the layer runs.
+    certain = _has_class(layer) or (has_bias(layer) and whole != grouped)
+    return Constructor(call, unknown if certain else ("whether transposed", *unknown))
 
 
 def _batch_norm(layer: Layer, previous: Layer | None) -> Constructor:
@@ -110,7 +117,7 @@ def _layer_norm(layer: Layer) -> Constructor:
     if "group" in origin:
         call = _call("GroupNorm", int(layer.settings.get("groups") or 1), size, eps=eps, bias=bias)
         return Constructor(call, (*_lacking(layer, groups="num_groups"), *unknown))
-    certain = "layer" in origin and " or " not in origin
+    certain = "layer" in origin and _has_class(layer)
     return Constructor(_call("LayerNorm", size, eps=eps, bias=bias), unknown if certain else ("which norm", *unknown))
 
 
