@@ -6,12 +6,12 @@ from tensorwright.core.tensor import Role
 from tensorwright.formats.torch7.objects import Table
 
 _WORK = re.compile(
-    r"""_.*|.*([bB]uffer|[oO]utput|[iI]nput|Desc|Size).*|(save|batch)_.*|tmp.*|temp.*
-    |indices|noise|ones|centered|normalized|std|scale|mask|reserve|dropoutStates|workspace|inp|diff
-    |cells?|gates|[hc]0|grad_[hcx]0?|gradCells|gradWeightBuf2?|weightBuf|extraBuffer|weightPartial
-    |forwardnodes|backwardnodes|innode|outnode|fg|bg|outnodes|flattenedParams""",
-    re.VERBOSE,
+    r"_.*|.*[bB]uf(fer)?s?\d*|.*Descs?|save_.*|(grad_)?[hc]0|grad_x|weightPartial|reserve|dropoutStates|workspace"
+    r"|forwardnodes|backwardnodes|innode|outnode|fg|bg|flattenedParams"
 )
+_USUALLY_WORK = re.compile(r"indices|noise|ones|centered|normalized|std|scale|diff|cells?|gates|(tmp|temp|batch_).*")
+_ACTIVATION = re.compile("input|output", re.IGNORECASE)
+_PARAMETER = re.compile("weight|bias", re.IGNORECASE)
 _OPTIMIZER = re.compile(r"optim.*|(opt|sgd|adam|rms|rmsprop|adagrad|adadelta)_?(state|config)s?", re.IGNORECASE)
 _OPTIMIZER_FIELDS = ("evalCounter", "dfdx", "denom", "paramVariance")
 _GRADIENT = re.compile(r"grad(s|ients?|[A-Z_].*)?")
@@ -28,20 +28,19 @@ def role_of(owner: Table, key: str, inherited: Role | None) -> Role | None:
     return "gradient" if _GRADIENT.fullmatch(key) else None
 
 
-def _in_module(module: Table, key: str) -> Role | None:
-    if key in ("weight", "bias", "weights", "biases") and "Criterion" not in module.kind:
+def _in_module(module: Table, key: str) -> Role:
+    if "Criterion" in module.kind:
+        return "work"
+    if key in ("weight", "bias"):
         return "weight"
     if key in ("hiddenInput", "cellInput"):  # a cuDNN RNN's initial state
         return "buffer"
-    if _WORK.fullmatch(key) and (key.startswith(("_", "grad")) or not _has_gradient(module, key)):
+    if _WORK.fullmatch(key) or (_ACTIVATION.search(key) and not _PARAMETER.search(key)):
         return "work"
     if _GRADIENT.fullmatch(key):
         return "gradient"
-    # What an unknown class keeps and does not train may still be needed to run it.
-    return "weight" if _has_gradient(module, key) else "buffer"
-
-
-def _has_gradient(module: Table, key: str) -> bool:
-    names = (f"grad{key[:1].upper()}{key[1:]}", f"grad_{key}")
-    activation = key.lower().endswith(("input", "output", "inputs", "outputs")) or key in ("h0", "c0", "cells")
-    return not activation and any(name in module.fields for name in names)
+    if f"grad{key[:1].upper()}{key[1:]}" in module.fields or _PARAMETER.search(key):
+        return "weight"
+    if _USUALLY_WORK.fullmatch(key):
+        return "work"
+    return "buffer"  # what an unknown class keeps and does not train may still be needed to run it
