@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from sys import intern
 
 from google.protobuf import text_encoding
@@ -128,10 +129,10 @@ def quote(text: str | bytes) -> str:
 
 def number(token: str) -> int | float:
     """The value of a numeric token: 7, -0x1F, 1e-05, 1.5f, -inf."""
-    try:
-        return int(token, 0)
-    except ValueError:
-        return float(token if token.lower().endswith("inf") else token.rstrip("fF"))
+    if "." not in token and token != "-0":
+        with suppress(ValueError):
+            return int(token, 0)
+    return float(token if token.lower().endswith("inf") else token.rstrip("fF"))
 
 
 def truth(token: str) -> bool:

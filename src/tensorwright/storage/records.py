@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 from tensorwright.core import limits
@@ -28,8 +27,7 @@ class Record(dict[int, list[Any]]):
         return [n for value in values for n in wire.integers(value if isinstance(value, int) else content(value))]
 
     def floats(self, number: int) -> list[float]:
-        """A float32 field, in the fewest digits that give the same bits: 0.1, as its author wrote it."""
-        return [_shortest(x) for (x,) in struct.iter_unpack("<f", self.joined(number))]
+        return [shortest(x) for (x,) in struct.iter_unpack("<f", self.joined(number))]
 
     def text(self, number: int) -> str:
         return content(self[number][-1]).decode(errors="replace") if number in self else ""
@@ -46,10 +44,23 @@ class Record(dict[int, list[Any]]):
     def joined(self, number: int) -> bytes:
         return b"".join(map(content, self.get(number, ())))
 
-    def source(self, number: int, file: str) -> Source:
+    def source(self, number: int, origin: Source) -> Source:
         """A field of fixed-width numbers, packed or not, as one run of bytes."""
-        pieces: Sequence[Payload] = self.get(number, ())
-        return pieces[0] if len(pieces) == 1 and isinstance(pieces[0], Source) else Memory(file, self.joined(number))
+        match self.get(number):
+            case [Source() as whole]:
+                return whole
+        return _Copy(origin, self.joined(number))
+
+
+class _Copy(Memory):
+    """Bytes that were read with the header, and are as sound as the source that they came from."""
+
+    def __init__(self, origin: Source, data: bytes) -> None:
+        super().__init__(origin.name, data)
+        self._origin = origin
+
+    def verify(self) -> None:
+        self._origin.verify()
 
 
 def record(payload: Payload) -> Record:
@@ -72,7 +83,8 @@ def content(payload: Payload) -> bytes:
     return payload.read()
 
 
-def _shortest(number: float) -> float:
+def shortest(number: float) -> float:
+    """A float32 in the fewest digits that give the same bits: 0.1, as its author wrote it."""
     bits = struct.pack("<f", number)
     candidates = (float(f"{number:.{digits}g}") for digits in (6, 7, 8))
     return next((x for x in candidates if struct.pack("<f", x) == bits), number)

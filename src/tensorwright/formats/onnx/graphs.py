@@ -32,12 +32,12 @@ class GraphReader:
     def __init__(self, probe: Probe) -> None:
         self.tensors: dict[str, Tensor] = {}
         self.data_files = DataFiles(probe)
-        self._file, self._names, self._prefix = str(probe.path), Names(), ""
+        self._file, self._names, self._prefix = probe.source, Names(), ""
         self._has_renamed = False
 
     def graph(self, proto: Record, outer: Scope | None = None) -> Graph:
         scope: Scope = outer.new_child() if outer is not None else ChainMap()
-        limits.check_nesting(self._file, len(scope.maps))
+        limits.check_nesting(self._file.name, len(scope.maps))
         for initializer in proto.children(5):
             name = initializer.text(tensors.NAME)
             scope[name] = self._add(name, initializer)

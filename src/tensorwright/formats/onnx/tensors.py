@@ -25,7 +25,8 @@ _FIXED_FIELDS = {"float32": FLOATS, "complex64": FLOATS, "float64": DOUBLES, "co
 _VARINT_FIELDS = {"int64": INT64S, "uint32": UINT64S, "uint64": UINT64S}  # any other type is in INT32S, as bits
 
 
-def dense(name: str, proto: Record, file: str, data_files: DataFiles) -> Tensor:
+def dense(name: str, proto: Record, origin: Source, data_files: DataFiles) -> Tensor:
+    file = origin.name
     shape = checked_shape(file, name, proto.integers(DIMS))
     if proto.integer(TYPE) not in TYPES:
         raise FormatError(f"{file}: tensor {name!r} has the unknown type {proto.integer(TYPE)}")
@@ -40,7 +41,7 @@ def dense(name: str, proto: Record, file: str, data_files: DataFiles) -> Tensor:
         if source is None:
             return Tensor(name, shape, element, Absent(f"{file}: the values of {name!r} are lost"))
     elif RAW in proto or element.name in _FIXED_FIELDS:
-        source = proto.source(RAW if RAW in proto else _FIXED_FIELDS[element.name], file)
+        source = proto.source(RAW if RAW in proto else _FIXED_FIELDS[element.name], origin)
         _check_count(file, name, shape, source.size, size, "bytes")
     else:
         return _from_varints(name, shape, element, proto, file)
@@ -106,9 +107,9 @@ def _varints(data: bytes) -> Array:
     return numbers
 
 
-def sparse(name: str, proto: Record, file: str, data_files: DataFiles) -> Tensor:
-    values, indices = (dense(name, proto.child(number), file, data_files) for number in (1, 2))
-    shape = checked_shape(file, name, proto.integers(3))
+def sparse(name: str, proto: Record, origin: Source, data_files: DataFiles) -> Tensor:
+    values, indices = (dense(name, proto.child(number), origin, data_files) for number in (1, 2))
+    shape = checked_shape(origin.name, name, proto.integers(3))
 
     def load() -> Array:
         import numpy as np
@@ -122,4 +123,5 @@ def sparse(name: str, proto: Record, file: str, data_files: DataFiles) -> Tensor
         flat[places] = values.read()
         return flat
 
-    return Tensor(name, shape, values.element, Computed(load, file, values.nbytes + indices.nbytes), encoding="sparse")
+    filled = Computed(load, origin.name, values.nbytes + indices.nbytes)
+    return Tensor(name, shape, values.element, filled, encoding="sparse")

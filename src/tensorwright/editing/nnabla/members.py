@@ -1,0 +1,100 @@
+"""The members of an edited .nnp. One that the edit does not reach is copied byte for byte."""
+
+import shutil
+import zipfile
+from collections.abc import Callable, Collection, Iterator, Mapping
+from io import BytesIO
+from pathlib import Path
+
+from tensorwright.core.source import Source
+from tensorwright.formats.nnabla.document import Document, optimizer_of
+from tensorwright.formats.nnabla.parameters import OPTIMIZER, PARAMETER, SOLVER, STATES
+from tensorwright.storage import wire
+from tensorwright.storage.prototext import render
+from tensorwright.storage.records import record
+from tensorwright.storage.sources import Memory, stream
+
+Retired = Mapping[str, Collection[str]]  # an optimizer -> the weights that it no longer trains
+
+
+def write_archive(path: Path, document: Document, changed: Collection[str], retired: Retired) -> None:
+    """`changed` names the text members that were edited."""
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, source in _members(document, changed, retired):
+            entry = zipfile.ZipInfo(name)
+            if document.archive and (old := document.archive.entries.get(name)):
+                entry.date_time, entry.compress_type = old.date_time, old.compress_type
+                entry.create_system, entry.external_attr = old.create_system, old.external_attr
+            entry.file_size = source.size  # so that zipfile knows whether it needs 64-bit sizes
+            with archive.open(entry, "w") as member:
+                shutil.copyfileobj(stream(source), member)
+            source.verify()
+
+
+def _members(document: Document, changed: Collection[str], retired: Retired) -> Iterator[tuple[str, Source]]:
+    if document.archive is None:
+        yield "nnp_version.txt", Memory("", b"0.1\n")
+    for name in document.archive or [*document.texts, *document.binaries]:
+        if name in document.binaries:  # its graph becomes text, which every release of nnabla reads alike
+            message, source = document.binaries[name]
+            yield f"{name}.nntxt" if document.archive else "network.nntxt", Memory(name, render(message))
+            yield name, Memory(name, _rewritten(_whole(source), lambda n, data: data if n == PARAMETER else None))
+        elif name in changed:
+            yield name, Memory(name, render(document.texts[name]))
+        elif document.archive:
+            yield name, _without_state(name, document.archive[name], retired)
+
+
+def _without_state(name: str, member: Source, retired: Retired) -> Source:
+    """nnabla refuses a file whose solver has state for a weight that its optimizer does not train."""
+    if retired and name.endswith(".protobuf.optimizer"):
+        return Memory(name, _prune_protobuf(_whole(member), retired))
+    if name.endswith(".h5.optimizer") and (weights := retired.get(optimizer_of(name))):
+        return Memory(name, _prune_hdf5(_whole(member), weights))
+    return member
+
+
+def _whole(source: Source) -> bytes:
+    data = source.read()
+    source.verify()
+    return data
+
+
+def _prune_hdf5(data: bytes, weights: Collection[str]) -> memoryview:
+    import h5py
+
+    from tensorwright.storage.hdf5 import datasets
+
+    buffer = BytesIO(data)
+    with h5py.File(buffer, "r+") as file:
+        for path in [path for path, _ in datasets(file, []) if path.rpartition("/")[0] in weights]:
+            del file[path]
+    return buffer.getbuffer()
+
+
+def _prune_protobuf(data: bytes, retired: Retired) -> bytes:
+    def optimizer(proto: bytes) -> bytes:
+        weights = retired.get(record(proto).text(1), ())
+
+        def keep(number: int, entry: bytes) -> bytes | None:
+            return None if number == STATES and record(entry).text(1) in weights else entry
+
+        return _rewritten(proto, lambda number, solver: _rewritten(solver, keep) if number == SOLVER else solver)
+
+    return _rewritten(data, lambda number, proto: optimizer(proto) if number == OPTIMIZER else proto)
+
+
+def _rewritten(message: bytes, change: Callable[[int, bytes], bytes | None]) -> bytes:
+    """A binary message in which each string or message field is what `change` makes of it, or is left out."""
+    pieces, start = [], 0
+    for field in wire.scan(Memory("a protobuf message", message)):
+        if field.kind != wire.BYTES:
+            pieces.append(message[start : field.stop])
+        elif (payload := change(field.number, message[field.start : field.stop])) is not None:
+            pieces += [_varint(field.number << 3 | wire.BYTES), _varint(len(payload)), payload]
+        start = field.stop
+    return b"".join(pieces)
+
+
+def _varint(number: int) -> bytes:
+    return bytes([number]) if number < 0x80 else bytes([number & 0x7F | 0x80]) + _varint(number >> 7)
