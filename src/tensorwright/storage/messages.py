@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any, TypeAlias
 
 from tensorwright.core import limits
@@ -23,19 +24,8 @@ class Message(dict[int, list[Any]]):
 
     def __init__(self, payload: Payload, small: int = _SMALL) -> None:
         self._small = small
-        if isinstance(payload, bytes):
-            for number, value in wire.fields(payload):
-                self.setdefault(number, []).append(value)
-            return
-        whole, start = (payload.whole, payload.offset) if isinstance(payload, Part) else (payload, 0)
-        for field in wire.scan(whole, start, start + payload.size):
-            if field.kind == wire.VARINT:
-                value = field.value
-            elif field.value <= small:
-                value = whole.read(field.start, field.value)
-            else:
-                value = Part(whole, field.start, field.value)
-            self.setdefault(field.number, []).append(value)
+        for number, value in _fields(payload, small):
+            self.setdefault(number, []).append(value)
 
     def integer(self, number: int) -> int:
         return wire.signed(self[number][-1]) if number in self else 0
@@ -59,6 +49,24 @@ class Message(dict[int, list[Any]]):
     def mapping(self, number: int) -> dict[str, Message]:
         """A map from strings to messages."""
         return {entry.text(1): entry.child(2) for entry in self.children(number)}
+
+
+def _fields(payload: Payload, small: int) -> Iterator[tuple[int, Any]]:
+    return wire.fields(payload) if isinstance(payload, bytes) else _scanned(payload, small)
+
+
+def _scanned(source: Source, small: int) -> Iterator[tuple[int, int | Payload]]:
+    whole, start = (source.whole, source.offset) if isinstance(source, Part) else (source, 0)
+    for number, kind, value, offset, _ in wire.scan(whole, start, start + source.size):
+        if kind == wire.VARINT:
+            yield number, value
+        else:
+            yield number, whole.read(offset, value) if value <= small else Part(whole, offset, value)
+
+
+def first(payload: Payload, number: int) -> Payload:
+    """A field's first occurrence, without going through the rest of the message."""
+    return next((value for found, value in _fields(payload, _SMALL) if found == number), b"")
 
 
 def load(payload: Payload) -> bytes:

@@ -2,15 +2,16 @@
 
 import re
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from tensorwright.core.errors import FormatError, parsing
 from tensorwright.core.graph import Graph
 from tensorwright.core.model import Model
 from tensorwright.formats.probe import Probe
-from tensorwright.formats.tensorflow import documents, names, v1
+from tensorwright.formats.tensorflow import documents, graphs, names, v1
 from tensorwright.formats.tensorflow.bundle import Bundle
-from tensorwright.formats.tensorflow.graphs import Program
+from tensorwright.formats.tensorflow.program import Program
 from tensorwright.storage import sstable
 
 # A table starts with the empty key. Its value is a bundle's header, or V1's list of tensors.
@@ -47,8 +48,8 @@ def read(probe: Probe) -> Model:
     else:
         stem, shards = _v1_shards(table)
         tensors = names.arrange(v1.read([table.open(shard) for shard in shards]))
-    producer, graphs = _graph_beside(table, stem, notes, required=probe.path)
-    return Model("tf-checkpoint", tensors, framework="tensorflow", producer=producer, graphs=graphs, notes=notes)
+    producer, load = _graph_beside(table, stem, notes, required=probe.path)
+    return Model("tf-checkpoint", tensors, framework="tensorflow", producer=producer, graphs=load, notes=notes)
 
 
 def _is_table(probe: Probe) -> bool:
@@ -64,8 +65,8 @@ def _is_bundle(table: Probe) -> bool:
 
 def _table_of(folder: Path, stem: str) -> Path | None:
     """The index, or the first V1 file, of a prefix."""
-    if sharded := _V1_SHARD.fullmatch(stem):
-        stem = sharded[1]
+    # A shell's completion stops at the dot after the prefix, and a state file has "." for an empty one.
+    stem = sharded[1] if (sharded := _V1_SHARD.fullmatch(stem)) else stem.removesuffix(".")
     for name in (f"{stem}.index", stem):
         if (folder / name).is_file():
             return folder / name
@@ -105,7 +106,7 @@ def _choose(folder: Probe, state: Probe | None, notes: list[str]) -> Path:
     if state:
         # It may hold a path on its author's machine. TensorFlow writes it in the checkpoint's own folder.
         stem = re.split(r"[/\\]", documents.parse_text(state).string("model_checkpoint_path"))[-1]
-        if table := _table_of(folder.path, "" if stem == "." else stem):
+        if table := _table_of(folder.path, stem):
             if len(indexes) > 1:
                 notes.append(f"the folder holds {len(indexes)} checkpoints; this is {stem}, which `checkpoint` names")
             return table
@@ -140,5 +141,9 @@ def _graph_beside(table: Probe, stem: str, notes: list[str], required: Path) -> 
                 raise
             notes.append(f"the graph is left out: {error}")
         else:
-            return producer, lambda: Program.of(beside).graphs()  # noqa: B023 - the loop ends here
+            return producer, partial(_graphs, beside)
     return "TensorFlow", list
+
+
+def _graphs(probe: Probe) -> list[Graph]:
+    return graphs.build(Program.of(probe))

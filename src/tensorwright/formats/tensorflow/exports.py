@@ -1,7 +1,8 @@
 """Files that are chiefly a graph: GraphDefs, MetaGraphs without their checkpoint, SavedModels."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 from tensorwright.core.elements import ELEMENTS
@@ -11,12 +12,13 @@ from tensorwright.core.roles import role_by_name
 from tensorwright.core.tensor import Tensor, checked_shape
 from tensorwright.core.values import Absent
 from tensorwright.formats.probe import Probe
-from tensorwright.formats.tensorflow import documents, names
+from tensorwright.formats.tensorflow import documents, graphs, names
 from tensorwright.formats.tensorflow.bundle import Bundle
-from tensorwright.formats.tensorflow.graphs import Program, stable
 from tensorwright.formats.tensorflow.nodes import NodeDef
+from tensorwright.formats.tensorflow.program import Program, stable
 
 _VARIABLES = ("Variable", "VariableV2", "VarHandleOp")
+_SMALL_BYTES = 256
 
 
 def saved_model_in(folder: Probe) -> str | None:
@@ -35,7 +37,7 @@ def meta_graph(probe: Probe) -> Model:
     notes = _values_elsewhere(program)
     if not notes:
         return _model("tf-metagraph", program, _as_weights(_all_constants(program)), notes)
-    return _model("tf-metagraph", program, [*_declared(program), *_served_constants(program, notes)], notes)
+    return _model("tf-metagraph", program, [*_declared(program), *_beside_variables(program, notes)], notes)
 
 
 def saved_model(probe: Probe) -> Model:
@@ -47,7 +49,7 @@ def saved_model(probe: Probe) -> Model:
         tensors, notes = _variables(probe, program)
         if len(programs) > 1:
             notes.append(f"it holds {len(programs)} graphs over the same variables; this is {','.join(program.tags)}")
-        tensors += _served_constants(program, notes)
+        tensors += _beside_variables(program, notes) if tensors else _as_weights(_all_constants(program))
         return _model("tf-savedmodel", program, tensors, notes)
 
 
@@ -62,7 +64,7 @@ def _model(format: str, program: Program, tensors: list[Tensor], notes: list[str
         framework="tensorflow",
         producer=program.producer,
         metadata=metadata,
-        graphs=program.graphs,
+        graphs=partial(graphs.build, program),
         notes=notes,
     )
 
@@ -95,35 +97,38 @@ def _declared(program: Program) -> list[Tensor]:
     return names.arrange(tensors)
 
 
-def _constants(program: Program, scope: str, nodes: Iterable[NodeDef]) -> Iterator[tuple[NodeDef, Tensor]]:
-    for node in nodes:
-        if node.op in ("Const", "HostConst") and (tensor := node.constant(program.file, scope + node.name)):
-            tensor.role = "constant"
-            yield node, tensor
-
-
-def _every_constant(program: Program) -> Iterator[tuple[NodeDef, Tensor]]:
-    yield from _constants(program, "", program.nodes)
-    for name in sorted(program.functions, key=names.natural):
-        yield from _constants(program, f"{stable(name)}/", program.functions[name].nodes)
+def _constants(program: Program, nodes: Iterable[NodeDef], functions: Iterable[str] = ()) -> list[Tensor]:
+    """The Consts among those nodes and in those functions."""
+    scopes = [("", nodes), *((f"{stable(name)}/", program.function(name).nodes) for name in functions)]
+    found = (
+        node.constant(program.file, scope + node.name) for scope, body in scopes for node in body if node.op == "Const"
+    )
+    return [tensor for tensor in found if tensor]
 
 
 def _all_constants(program: Program) -> list[Tensor]:
-    return [tensor for _, tensor in _every_constant(program)]
+    return _constants(program, program.nodes, sorted(program.library, key=names.natural))
 
 
-def _served_constants(program: Program, notes: list[str]) -> list[Tensor]:
-    """Those that a signature computes with, and any other that holds an array of weights.
+def _beside_variables(program: Program, notes: list[str]) -> list[Tensor]:
+    """The Consts that hold data: arrays of floats, and tables that a signature uses.
 
-    The rest belong to savers, initializers and training, and some differ from one export of a model to the next.
+    The hundreds of others are shapes, axes and a saver's file names, which differ from one export to the next.
     """
-    served = {node for body in (*program.entry_points, *program.called_by(program.entry_points)) for node in body.nodes}
-    found = list(_every_constant(program))
-    used = _as_weights([tensor for node, tensor in found if node in served])
-    unused = [t for node, t in found if node not in served and _could_be_weight(t) and t.nbytes > t.element.itemsize]
-    if rest := len(found) - len(used) - len(unused):
-        notes.append(f"small constants that no signature uses ({rest:,}) are shown in the graph alone")
-    return used + unused
+    served = program.upstream(
+        value for signature in program.signatures.values() for value in signature.outputs.values()
+    )
+    used = _constants(program, served, program.called_by(served))
+    taken = {node.name for node in served}
+    unused = _constants(program, (n for n in program.nodes if n.name not in taken), () if served else program.library)
+    notes.append("the graph's small constants, and functions that no signature calls, are not among the tensors")
+    listed = [tensor for tensor in used if _is_array(tensor) or tensor.nbytes > _SMALL_BYTES]
+    return [*_as_weights(listed), *filter(_is_array, unused)]
+
+
+def _is_array(tensor: Tensor) -> bool:
+    """As against one value repeated, such as an initializer's zeros."""
+    return _could_be_weight(tensor) and tensor.nbytes > tensor.element.itemsize
 
 
 def _could_be_weight(tensor: Tensor) -> bool:

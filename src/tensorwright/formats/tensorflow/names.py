@@ -12,6 +12,7 @@ _OPTIMIZERS = (
 )
 _STATE = "adam_[mv]|beta[12]_power|global_step|save_counter|learning_rate|current_loss_scale|good_steps"
 _TRAINING = re.compile(rf"(?:^|/)(?:(?:{_OPTIMIZERS})(?:_\d+)?(?:/|$)|(?:{_STATE})(?:_\d+)?$)")
+_COUNTER = re.compile(r"(?:^|[/_])(?:step|epoch|iteration)s?$")
 _SLOT_OF = re.compile(r"(?P<variable>.+)/(?P<optimizer>[^/]+)_1")
 _CANONICAL = re.compile(r"(.*?)(?:rnn/multi_rnn_cell|stack_bidirectional_rnn)/cell_0/")
 _NUMBER = re.compile(r"\d+")
@@ -30,11 +31,13 @@ def arrange(tensors: Iterable[Tensor]) -> list[Tensor]:
 
 
 def role_of(tensor: Tensor) -> Role:
-    if _TRAINING.search(tensor.name):
+    if _TRAINING.search(tensor.name) or (not tensor.shape and _COUNTER.search(tensor.name)):
         return "optimizer"
     role = role_by_name(tensor.name)
-    unlearned = tensor.element.kind in ("string", "bool") or tensor.name.endswith("/ExponentialMovingAverage")
-    return "buffer" if role == "weight" and unlearned else role
+    element = tensor.element
+    # No gradient reaches an integer, though narrow ones may be quantized weights.
+    learned = element.kind in ("float", "complex") or (element.kind == "int" and element.bits <= 8)
+    return "buffer" if role == "weight" and (not learned or tensor.name.endswith("/ExponentialMovingAverage")) else role
 
 
 def natural(name: str) -> str:

@@ -2,8 +2,9 @@
 
 import struct
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 from tensorwright.core.tensor import Tensor
 from tensorwright.formats.tensorflow import tensors
@@ -19,31 +20,39 @@ class Attribute(NamedTuple):
     functions: tuple[str, ...]  # those that it names
 
 
+@dataclass(slots=True)
 class NodeDef:
-    """Attributes are most of a graph's bytes, and are decoded only when asked for."""
+    name: str
+    op: str
+    inputs: tuple[str, ...]
+    controls: tuple[str, ...]  # the nodes that must run before it
+    encoded: list[Payload]  # its attributes, which are most of a graph's bytes and are decoded only when asked for
 
-    __slots__ = ("_attributes", "controls", "inputs", "name", "op")
-
-    def __init__(self, payload: Payload) -> None:
+    @classmethod
+    def parse(cls, payload: Payload) -> Self:
         message = Message(payload)
-        self.name, self.op = message.text(1), message.text(2)
         sources = message.texts(3)
-        self.inputs = tuple(value_name(source) for source in sources if source[:1] != "^")
-        self.controls = [source[1:] for source in sources if source[:1] == "^"]
-        self._attributes: list[Payload] = message.get(5, [])
+        inputs = tuple(value_name(source) for source in sources if source[:1] != "^")
+        controls = tuple(source[1:] for source in sources if source[:1] == "^")
+        return cls(message.text(1), message.text(2), inputs, controls, message.get(5, []))
 
     def attributes(self) -> list[Attribute]:
-        return [_cached(entry) if isinstance(entry, bytes) else _attribute(entry) for entry in self._attributes]
+        return [_cached(entry) if isinstance(entry, bytes) else _attribute(entry) for entry in self.encoded]
+
+    def functions(self) -> list[str]:
+        return [name for attribute in self.attributes() for name in attribute.functions]
 
     def constant(self, file: str, name: str) -> Tensor | None:
         """A Const's tensor, unless its type has no array form."""
-        value = next((entry.child(2) for entry in map(Message, self._attributes) if entry.data(1) == b"value"), None)
+        value = next((entry.child(2) for entry in map(Message, self.encoded) if entry.data(1) == b"value"), None)
         if value is None or _TENSOR not in value:
             raise ValueError(f"the Const {self.name!r} has no value")
         proto = value.child(_TENSOR)
         if tensors.type_name(proto.integer(1)) in ("variant", "resource"):
             return None
-        return tensors.from_proto(file, name, proto, proto.integer(1), tensors.known_shape(file, name, proto.data(2)))
+        tensor = tensors.from_proto(file, name, proto, proto.integer(1), tensors.known_shape(file, name, proto.data(2)))
+        tensor.role = "constant"
+        return tensor
 
 
 def value_name(reference: str) -> str:
@@ -66,24 +75,28 @@ def _tensor(payload: Payload) -> Any:
     return {"shape": _shape(proto.data(2))} if value is None else value
 
 
+def _floats(payload: Payload) -> list[float]:
+    return [value for (value,) in struct.iter_unpack("<f", load(payload))]
+
+
 def _text(payload: Payload) -> list[str]:
     return [load(payload).decode(errors="replace")]
+
+
+def _integers(item: int | Payload) -> list[int]:
+    return wire.integers(item if isinstance(item, int) else load(item))
 
 
 # Each gives the values in one occurrence of a field, of which a packed list has many.
 _DECODERS: dict[int, Callable[[Any], list[Any]]] = {
     2: _text,
-    3: lambda item: _integers(item),
-    4: lambda item: [value for (value,) in struct.iter_unpack("<f", load(item))],
+    3: _integers,
+    4: _floats,
     5: lambda item: [bool(value) for value in _integers(item)],
     6: lambda item: [tensors.type_name(code) for code in _integers(item)],
     7: lambda item: [_shape(item)],
     _TENSOR: lambda item: [_tensor(item)],
 }
-
-
-def _integers(item: int | Payload) -> list[int]:
-    return wire.integers(item if isinstance(item, int) else load(item))
 
 
 def _attribute(payload: Payload) -> Attribute:

@@ -90,19 +90,17 @@ def _is_training_state(key: str, saved: _Saved | None) -> bool:
 
 
 def _names(keys: Sequence[str], saved: dict[str, _Saved]) -> dict[str, str]:
-    """The author's path; where that is only numbers, the variable's own name, if it tells variables apart."""
-    names = {key: path_of(key) for key in keys}
-    numbered = {
-        key: (names[key][: found.start()], saved[key].full_name)
-        for key in keys
-        if key in saved and (found := _NUMBERED.search(names[key])) and not _UNNAMED.fullmatch(saved[key].full_name)
-    }
-    repeats = Counter([*(full_name for _, full_name in numbered.values()), *names.values()])
-    # Two models in one checkpoint can each have a `dense/kernel`.
-    shared = any(repeats[full_name] > 1 for _, full_name in numbered.values())
-    chosen = {key: f"{owner}/{name}" if owner and shared else name for key, (owner, name) in numbered.items()}
-    repeats = Counter([*chosen.values(), *names.values()])
-    return names | {key: name for key, name in chosen.items() if repeats[name] == 1}
+    """The author's paths; or, where Keras numbered some, the variables' own names, so far as they differ."""
+    paths = {key: path_of(key) for key in keys}
+    own = {key: saved[key].full_name for key in keys if key in saved and not _UNNAMED.fullmatch(saved[key].full_name)}
+    owners = {key: paths[key][: found.start()] for key in own if (found := _NUMBERED.search(paths[key]))}
+    if not owners:
+        return paths
+    chosen = {key: name for key, name in own.items() if key in owners or "/" in name}
+    if len(set(chosen.values())) < len(chosen):  # two models in one checkpoint can each have a `dense/kernel`
+        chosen = {key: f"{owner}/{own[key]}".lstrip("/") for key, owner in owners.items()}
+    repeats = Counter((paths | chosen).values())
+    return paths | {key: name for key, name in chosen.items() if repeats[name] == 1}
 
 
 def _state_name(key: str, saved: _Saved | None, names: dict[str, str]) -> str:

@@ -7,9 +7,11 @@ from tensorwright.core.errors import FormatError, parsing
 from tensorwright.core.source import Source
 from tensorwright.core.tensor import Tensor, checked_shape
 from tensorwright.formats.tensorflow.slices import Piece, extents_of, join, piece_shape
-from tensorwright.formats.tensorflow.tensors import from_proto, known_shape
+from tensorwright.formats.tensorflow.tensors import DATA_TYPES, from_proto, known_shape
 from tensorwright.storage import sstable
 from tensorwright.storage.messages import Message
+
+_QUICK_BYTES = 16 << 20
 
 
 def read(shards: Sequence[Source]) -> list[Tensor]:
@@ -27,6 +29,8 @@ def _read_shard(shard: Source, shapes: dict[str, tuple[int, ...]], pieces: dict[
         # Small values stay in the file too, or reading them would pass by the block's checksum.
         record = Message(value, small=0)
         if not key:
+            if value.whole.size <= _QUICK_BYTES:  # else it shares a block with a large tensor, and is checked with it
+                value.verify()
             for meta in record.child(1).children(1):
                 name = meta.text(1)
                 shapes[name], types[name] = known_shape(shard.name, name, meta.data(2)), meta.integer(3)
@@ -36,4 +40,7 @@ def _read_shard(shard: Source, shapes: dict[str, tuple[int, ...]], pieces: dict[
         if name not in types:
             raise FormatError(f"{shard.name} is damaged: it has values for {name!r}, which its header does not list")
         shape = checked_shape(shard.name, name, piece_shape(extents, shapes[name]))
-        pieces[name].append(Piece(extents, from_proto(shard.name, name, data.child(3), types[name], shape)))
+        piece = from_proto(shard.name, name, proto := data.child(3), types[name], shape)
+        if piece.size and DATA_TYPES[types[name]].field not in proto:  # which in a graph would mean zeros
+            raise FormatError(f"{shard.name} is damaged: {name!r} has no values")
+        pieces[name].append(Piece(extents, piece))

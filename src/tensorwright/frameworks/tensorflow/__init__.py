@@ -18,7 +18,7 @@ def layers(model: Model) -> list[Layer]:
     found += feedforward.layers(_unclaimed(variables, found))
     found += opaque.layers(_unclaimed(variables, found), flow)
     position = {name: k for k, name in enumerate(model)}
-    return sorted(found, key=lambda layer: min(position[name] for name in layer.sources))
+    return sorted(found, key=lambda layer: position[layer.sources[0]])
 
 
 def _unclaimed(variables: dict[str, Tensor], found: list[Layer]) -> dict[str, Tensor]:

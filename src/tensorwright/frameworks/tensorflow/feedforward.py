@@ -9,18 +9,27 @@ from tensorwright.core.layers import Layer, LayerKind
 from tensorwright.core.tensor import Tensor
 from tensorwright.core.views import reshape, transpose
 
-Parts: TypeAlias = Mapping[str, Tensor]
-Found: TypeAlias = tuple[LayerKind, dict[str, Tensor]] | None
+Parts: TypeAlias = Mapping[str, Tensor]  # the variables of one scope, by the last parts of their names
 
-_SYNONYMS = {"weights": "kernel", "biases": "bias", "depthwise_weights": "depthwise_kernel"}
-_SYNONYMS |= {"pointwise_weights": "pointwise_kernel", "embeddings": "embedding"}
+_SYNONYMS = {
+    "weights": "kernel",
+    "biases": "bias",
+    "depthwise_weights": "depthwise_kernel",
+    "pointwise_weights": "pointwise_kernel",
+    "_kernel": "kernel",  # Keras 3 keeps it in a private attribute
+}
 _NORM = {"gamma": "weight", "beta": "bias", "moving_mean": "running_mean", "moving_variance": "running_var"}
+_TABLE = re.compile(r"(^|[/_])embeddings?$|embedding/weights$")
 # A kernel and a bias here belong to a recurrent cell that we do not know, with its gates in some order.
 _RECURRENT = re.compile(
     r"cell(_\d+)?(/(gates|candidate|projection)(/\w+)?)?$|(^|/)(rnn|cell_\d+|fw|bw)/(?!dense|fully_conn)\w+$", re.I
 )
-_TRANSPOSED = re.compile(r"transpos|deconv|conv(\dd)?_?t\b", re.IGNORECASE)
-_EMBEDDING = re.compile(r"embed", re.IGNORECASE)
+# These are matched against the last part of a scope.
+_DENSE = re.compile(r"^(fully_connected|fc|dense)")
+_DEPTHWISE = re.compile(r"depthwise|(^|_)dw")
+_TRANSPOSED = re.compile(r"transpos|deconv")
+_PLAIN_CONV = re.compile(r"^conv(\dd)?(_\d+)?$")
+_STATELESS_NORM = re.compile(r"(layer|group|instance)_?norm|(^|_)ln")
 
 
 def layers(variables: Mapping[str, Tensor]) -> list[Layer]:
@@ -28,93 +37,102 @@ def layers(variables: Mapping[str, Tensor]) -> list[Layer]:
     found = []
     for name, tensor in variables.items():
         scope, _, part = name.rpartition("/")
-        if tensor.ndim == 2 and part.endswith("_embeddings"):  # several tables side by side, as in BERT
-            found.append(_layer(name, ("embedding", {"weight": tensor})))
-        elif part != "ExponentialMovingAverage":
-            part = part.lstrip("_")  # Keras 3 keeps some weights in private attributes
+        if tensor.element.kind != "float":
+            continue
+        if tensor.ndim == 2 and _TABLE.search(name):
+            # Keras and Slim give a table a scope of its own; others keep it among other variables.
+            own_scope = part in ("embeddings", "_embeddings", "weights")
+            found.append(_layer(scope if own_scope and scope else name, "embedding", {"weight": tensor}))
+        else:
             scopes[scope][_SYNONYMS.get(part, part)] = tensor
     for scope, parts in scopes.items():
-        if _RECURRENT.search(scope) or any(tensor.element.kind != "float" for tensor in parts.values()):
-            continue
         if "pointwise_kernel" in parts:
             found += _separable(scope, parts)
-        elif weights := _embedding(scope, parts) or _depthwise(scope, parts) or _linear(scope, parts) or _norm(parts):
-            found.append(_layer(scope, weights))
+        elif layer := _dense(scope, parts) or _depthwise(scope, parts) or _conv(scope, parts) or _norm(scope, parts):
+            found.append(layer)
     return found
 
 
-def _layer(name: str, found: tuple[LayerKind, dict[str, Tensor]]) -> Layer:
-    kind, weights = found
+def _layer(name: str, kind: LayerKind, weights: dict[str, Tensor]) -> Layer:
     return Layer(name, kind, weights, tuple(weight.name for weight in weights.values()))
 
 
-def _leaf(scope: str) -> str:
-    return scope.rpartition("/")[2].lower()
+def _says(scope: str, pattern: re.Pattern[str]) -> bool:
+    return bool(pattern.search(scope.rpartition("/")[2].lower()))
 
 
-def _with_bias(kind: LayerKind, weight: Tensor, parts: Parts, outputs: int) -> Found:
+def _with_bias(name: str, kind: LayerKind, weight: Tensor, parts: Parts, outputs: int) -> Layer | None:
     """Nothing, unless the scope holds just that weight and perhaps a bias that fits it."""
     if len(parts) == 1:
-        return kind, {"weight": weight}
+        return _layer(name, kind, {"weight": weight})
     if len(parts) == 2 and "bias" in parts and parts["bias"].shape == (outputs,):
-        return kind, {"weight": weight, "bias": parts["bias"]}
+        return _layer(name, kind, {"weight": weight, "bias": parts["bias"]})
     return None
 
 
-def _embedding(scope: str, parts: Parts) -> Found:
-    (part, table), *others = parts.items()
-    named = part == "embedding" or (part == "kernel" and table.name.endswith("weights") and _EMBEDDING.search(scope))
-    return ("embedding", {"weight": table}) if named and table.ndim == 2 and not others else None
+def _outputs_first(kernel: Tensor) -> Tensor:
+    return transpose(kernel, (kernel.ndim - 1, kernel.ndim - 2, *range(kernel.ndim - 2)))
 
 
-def _linear(scope: str, parts: Parts) -> Found:
+def _dense(scope: str, parts: Parts) -> Layer | None:
     kernel = parts.get("kernel")
-    if kernel is None or not 2 <= kernel.ndim <= 5:
+    if kernel is None or kernel.ndim != 2 or _RECURRENT.search(scope):
         return None
-    *_, inputs, outputs = kernel.shape
-    if kernel.ndim == 2:
-        # Any matrix may be called `weights`, so that name needs a bias, or Slim's scope, to say which way it lies.
-        certain = (
-            "kernel" in kernel.name.rpartition("/")[2] or "bias" in parts or _leaf(scope).startswith(("fully", "fc"))
-        )
-        return _with_bias("dense", transpose(kernel), parts, outputs) if certain else None
-    if kernel.ndim == 3 and "conv" not in scope.lower():  # attention and einsum kernels have three axes too
+    # Any matrix may be called `weights`, so that name needs a bias or a scope to say which way it lies.
+    if "weights" in kernel.name.rpartition("/")[2] and "bias" not in parts and not _says(scope, _DENSE):
         return None
-    # A transposed convolution stores (*window, out, in), so the same permutation serves both kinds.
-    weight = transpose(kernel, (kernel.ndim - 1, kernel.ndim - 2, *range(kernel.ndim - 2)))
-    if inputs != outputs and "bias" in parts:
-        transposed = parts["bias"].shape == (inputs,)
-    else:
-        transposed = bool(_TRANSPOSED.search(_leaf(scope)))
-    return _with_bias("conv_transpose" if transposed else "conv", weight, parts, inputs if transposed else outputs)
+    return _with_bias(scope, "dense", _outputs_first(kernel), parts, kernel.shape[1])
 
 
-def _depthwise(scope: str, parts: Parts) -> Found:
+def _depthwise(scope: str, parts: Parts) -> Layer | None:
     # Keras 3 calls it `kernel`, like any other.
-    kernel = parts.get("depthwise_kernel") or (
-        parts.get("kernel") if _leaf(scope).startswith("depthwise_conv") else None
-    )
+    kernel = parts.get("depthwise_kernel") or (parts.get("kernel") if _says(scope, _DEPTHWISE) else None)
     if kernel is None or kernel.ndim not in (3, 4):
         return None
     *window, channels, multiplier = kernel.shape
-    flat = reshape(kernel, (*window, 1, channels * multiplier))
-    weight = transpose(flat, (flat.ndim - 1, flat.ndim - 2, *range(len(window))))
-    return _with_bias("conv", weight, parts, channels * multiplier)
+    if "kernel" in parts and multiplier > 1 and "bias" not in parts:  # it could as well be a plain convolution
+        return None
+    outputs = channels * multiplier
+    return _with_bias(scope, "conv", _outputs_first(reshape(kernel, (*window, 1, outputs))), parts, outputs)
+
+
+def _conv(scope: str, parts: Parts) -> Layer | None:
+    """A transposed convolution stores (*window, out, in), so one permutation serves both kinds."""
+    kernel, bias = parts.get("kernel"), parts.get("bias")
+    # Attention and einsum kernels have three axes too.
+    if kernel is None or not (kernel.ndim in (4, 5) or (kernel.ndim == 3 and "conv" in scope.lower())):
+        return None
+    *_, inputs, outputs = kernel.shape
+    named = _says(scope, _TRANSPOSED) or _says(scope, _PLAIN_CONV)
+    if bias is not None and inputs != outputs:
+        transposed, certain = bias.shape == (inputs,), named or outputs > 1 or bias.shape == (1,)
+    else:
+        transposed, certain = _says(scope, _TRANSPOSED), named
+    if not certain and (outputs == 1 or _says(scope, _DEPTHWISE)):  # a depthwise kernel would fit too
+        return None
+    kind: LayerKind = "conv_transpose" if transposed else "conv"
+    layer = _with_bias(scope, kind, _outputs_first(kernel), parts, inputs if transposed else outputs)
+    if layer and not certain:
+        layer.notes.append("Some kernels could belong to transposed convolutions; PyTorch stores those the same way.")
+    return layer
 
 
 def _separable(scope: str, parts: Parts) -> list[Layer]:
     first = {part: tensor for part, tensor in parts.items() if part == "depthwise_kernel"}
-    second = {part.removeprefix("pointwise_"): tensor for part, tensor in parts.items() if part not in first}
-    depthwise, pointwise = _depthwise("", first), _linear("conv", second)
-    if not depthwise or not pointwise or pointwise[0] != "conv":
+    second = {part: tensor for part, tensor in parts.items() if part not in first}
+    depthwise, kernel = _depthwise(f"{scope}/depthwise", first), parts["pointwise_kernel"]
+    if depthwise is None or kernel.ndim != first["depthwise_kernel"].ndim:
         return []
-    return [_layer(f"{scope}/depthwise", depthwise), _layer(f"{scope}/pointwise", pointwise)]
+    pointwise = _with_bias(f"{scope}/pointwise", "conv", _outputs_first(kernel), second, kernel.shape[-1])
+    return [depthwise, pointwise] if pointwise else []
 
 
-def _norm(parts: Parts) -> Found:
+def _norm(scope: str, parts: Parts) -> Layer | None:
     if not parts.keys() <= _NORM.keys() or len({tensor.shape for tensor in parts.values()}) > 1:
         return None
     weights = {neutral: parts[part] for part, neutral in _NORM.items() if part in parts}
     if {"moving_mean", "moving_variance"} <= parts.keys():
-        return ("batch_norm", weights) if parts["moving_mean"].ndim == 1 else None
-    return ("layer_norm", weights) if parts.keys() == {"gamma", "beta"} else None
+        return _layer(scope, "batch_norm", weights) if parts["moving_mean"].ndim == 1 else None
+    # A batch norm written out by its author has these two as well, and keeps its averages elsewhere.
+    is_stateless = parts.keys() == {"gamma", "beta"} and _says(scope, _STATELESS_NORM)
+    return _layer(scope, "layer_norm", weights) if is_stateless else None

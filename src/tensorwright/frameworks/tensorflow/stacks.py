@@ -13,8 +13,8 @@ from tensorwright.frameworks.tensorflow.dataflow import scope_of
 # Where a cell sits. MultiRNNCells under `fw` and `bw` fall to the second row and make two layers: each direction
 # then feeds only itself, which is not what PyTorch and cuDNN mean by a deep bidirectional layer.
 _PLACES = [
-    re.compile(r"(?P<stack>.*)/cell_(?P<depth>\d+)/bidirectional_rnn/(?P<side>fw|bw)"),
-    re.compile(r"(?P<stack>.*?)/?(?:multi_rnn_cell/cell_|MultiRNNCell/Cell)(?P<depth>\d+)"),
+    re.compile(r"(?P<stack>.*)/cell_(?P<depth>\d{1,6})/bidirectional_rnn/(?P<side>fw|bw)"),
+    re.compile(r"(?P<stack>.*?)/?(?:multi_rnn_cell/cell_|MultiRNNCell/Cell)(?P<depth>\d{1,6})"),
     re.compile(r"(?P<stack>.*)/(?P<side>fw|bw|FW|BW)"),
 ]
 _BACKWARD = re.compile(r"(^|/)bw(/|$)", re.IGNORECASE)
