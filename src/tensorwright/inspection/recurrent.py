@@ -5,10 +5,9 @@ from typing import Any
 
 from tensorwright.core.layers import Layer
 from tensorwright.core.model import Model
-from tensorwright.core.rnn import RNN
+from tensorwright.core.rnn import RNN, Block
 from tensorwright.core.tensor import Tensor
 from tensorwright.core.values import Stored
-from tensorwright.core.views import split
 
 
 @dataclass(slots=True)
@@ -21,7 +20,7 @@ class Part:
     gates: str
     shape: tuple[int, ...]
     tensors: list[str]  # where the file holds it in this layout: one tensor, or one for each gate
-    offset: int | None  # in elements, where that one tensor is a packed buffer
+    offset: int | None = None  # in elements, where that one tensor is a packed buffer
 
 
 @dataclass(slots=True)
@@ -38,25 +37,32 @@ class Recurrent:
 
 def explain(model: Model, layer: Layer) -> Recurrent:
     sources = [model[name] for name in layer.sources]
-    names = {(source.values.place, source.size): source.name for source in reversed(sources)}
+    blocks = [block for block in layer.rnn.blocks if block.name in layer.weights] if layer.rnn else []
+    names = {(source.values.place, source.shape): source.name for source in sources}
+    per_gate = _per_gate(blocks, sources)
     parts = []
-    for block in sorted(layer.rnn.blocks if layer.rnn else (), key=lambda block: (block.layer, block.reverse)):
-        if weight := layer.weights.get(block.name):
-            tensors, offset = _holders(weight, len(block.gates), names), None
-            if not tensors and len(sources) == 1 and (offset := _offset_in(sources[0], weight)) is not None:
-                tensors = [sources[0].name]
-            parts.append(Part(block.name, block.layer, block.reverse, block.gates, weight.shape, tensors, offset))
+    for block in sorted(blocks, key=lambda block: (block.layer, block.reverse)):
+        weight = layer.weights[block.name]
+        part = Part(block.name, block.layer, block.reverse, block.gates, weight.shape, per_gate.get(block.name, []))
+        if (key := (weight.values.place, weight.shape)) in names:
+            part.tensors = [names[key]]
+        elif len(sources) == 1 and (offset := _offset_in(sources[0], weight)) is not None:
+            part.tensors, part.offset = [sources[0].name], offset
+        parts.append(part)
     return Recurrent(
         layer.name, layer.origin, layer.rnn, layer.sources, parts, layer.settings, layer.notes, layer.obstacle
     )
 
 
-def _holders(weight: Tensor, gates: int, names: dict[Any, str]) -> list[str]:
-    """The tensor that is this weight, or the tensors that are its gates."""
-    if (weight.values.place, weight.size) in names:
-        return [names[weight.values.place, weight.size]]
-    keys = [(gate.values.place, gate.size) for gate in split(weight, gates or 1)]
-    return [names[key] for key in keys] if all(key in names for key in keys) else []
+def _per_gate(blocks: list[Block], sources: list[Tensor]) -> dict[str, list[str]]:
+    """The tensors of each block, where the sources are the packed buffer cut flat at every gate, as Torch7 cuts it."""
+    gates = [(block.name, block.size // len(block.gates)) for block in blocks for _ in block.gates]
+    if [source.shape for source in sources] != [(size,) for _, size in gates[: len(sources)]]:
+        return {}
+    found: dict[str, list[str]] = {}
+    for (name, _), source in zip(gates, sources, strict=False):
+        found.setdefault(name, []).append(source.name)
+    return found
 
 
 def _offset_in(buffer: Tensor, weight: Tensor) -> int | None:

@@ -20,7 +20,7 @@ def page(summary: Summary) -> Page:
         page.gap()
         add_tree(page, summary)
     if summary.ties and overview:
-        _add_ties(page, summary.ties, None if request.all else _FEW)
+        _add_ties(page, summary)
     if summary.recurrent and not (request.values or request.graph):
         from tensorwright.report.show.recurrent import add_recurrent
 
@@ -37,13 +37,17 @@ def page(summary: Summary) -> Page:
     return page
 
 
-def _add_ties(page: Page, ties: dict[str, str], most: int | None) -> None:
-    page.gap()
-    page.say("Tied, and counted once", "strong")
-    for name, owner in list(ties.items())[:most]:
-        page.say(f"{name} = {owner}", indent=2)
-    if most and len(ties) > most:
-        page.say(f"… {len(ties) - most:,} more, which --all lists", "dim", 2)
+def _add_ties(page: Page, summary: Summary) -> None:
+    listed = {entry.name for entry in summary.tensors}
+    ties = [f"{name} = {owner}" for name, owner in summary.ties.items() if name in listed or owner in listed]
+    shown = ties if summary.request.all else ties[:_FEW]
+    if ties:
+        page.gap()
+        page.say("Tied, and counted once", "strong")
+    for tie in shown:
+        page.say(tie, indent=2)
+    if len(ties) > len(shown):
+        page.say(f"… {len(ties) - len(shown):,} more, which --all lists", "dim", 2)
 
 
 def _add_graphs(page: Page, summary: Summary) -> None:

@@ -29,7 +29,7 @@ def add_opening(page: Page, summary: Summary) -> None:
         hint = "" if summary.request.patterns or listed.issuperset(others) else " --all lists them too."
         page.say(f"Counted apart: {words.listing(parts, len(parts))}.{hint}")
     for note in summary.notes:
-        page.say(words.sentence(note), "warn")
+        page.say(f"Note: {words.sentence(note)}", "warn")
 
 
 def _headline(summary: Summary) -> str:

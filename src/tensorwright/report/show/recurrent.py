@@ -30,18 +30,18 @@ def _add_layer(page: Page, layer: Recurrent, names: list[str]) -> None:
     subject = (words.listing(names) or "The model") + (f" ({layer.origin})" if layer.origin else "")
     page.gap()
     page.say(f"{subject} {'is' if len(names) == 1 else 'are each'} a {layer.rnn or 'recurrent layer'}.", "strong")
-    if layer.settings:
-        page.say(", ".join(f"{key}={value}" for key, value in layer.settings.items()))
+    if layer.rnn and layer.settings:
+        page.say(f"Settings: {', '.join(f'{key}={value}' for key, value in layer.settings.items())}.")
     for note in layer.notes:
-        page.say(words.sentence(note))
+        page.say(f"Note: {words.sentence(note)}")
     if layer.obstacle:
-        page.say(words.sentence(layer.obstacle), "warn")
+        page.say(f"Unsettled: {words.sentence(layer.obstacle)}", "warn")
     if not layer.rnn or not layer.parts:
         return
     gates = [f"{_GATES[gate]} ({gate})" for gate in layer.rnn.gates if gate in _GATES]
     order = f", whose rows hold the gates in the order {', '.join(gates)}" if gates else ""
     if len(names) == 1 and not any(part.tensors for part in layer.parts):
-        page.say(f"The file keeps it as {words.listing(layer.sources)}, in its own layout.")
+        page.say(f"The file keeps it as {words.listing(layer.sources, 2)}, in its own layout.")
     page.say(f"In PyTorch's layout it has these parameters{order}.")
     first = layer.parts[0]
     if len(first.tensors) > 1:
@@ -68,6 +68,5 @@ def _rows(layer: Recurrent) -> list[list[Cell]]:
 def _where(layer: Recurrent, part: Part) -> str:
     if part.offset is not None:
         return f"{part.offset:,}"
-    if len(part.tensors) > 1:
-        return braced([name.removeprefix(f"{layer.name}.") for name in part.tensors])
-    return ""
+    names = [name.removeprefix(layer.name).lstrip("./") for name in part.tensors]
+    return "" if names in ([], [part.name]) else braced(names)

@@ -25,23 +25,37 @@ def add_tree(page: Page, summary: Summary) -> None:
     request, entries = summary.request, summary.tensors
     if request.patterns:
         rows = [_Row("", Branch(entry.name, [entry])) for entry in entries]
+    elif request.all:
+        rows = list(_rows(tree(entries, fold=len(entries) > _UNFOLDED), None, brief=False))
     else:
-        branches = tree(entries, fold=len(entries) > _UNFOLDED)
-        rows = list(_rows(branches, None, brief=False))
-        if len(rows) > _SCREEN and not request.all:
-            rows = list(_rows(branches, None, brief=True))
-    shown = rows if request.patterns or request.all or len(rows) <= _MOST else _ends(rows)
+        if len(entries) > _UNFOLDED:
+            entries = [entry for entry in entries if entry.role != "constant" or entry.unhealthy] or entries
+        rows = _overview(tree(entries, fold=len(entries) > _UNFOLDED))
     last = ["min", "max", "mean", "std", "histogram"] if request.stats else ["type", "parameters"]
-    lines = [line for row in shown for line in _lines(row, request.stats)]
+    lines = [
+        line
+        for row in (rows if request.patterns or request.all else _ends(rows))
+        for line in _lines(row, request.stats)
+    ]
     page.table(["tensor", "shape", *last], lines, "<<>>>><" if request.stats else "<<<>")
-    legend = []
-    if any(isinstance(row, _Row) and row.branch.copies > 1 for row in shown):
-        legend.append(f"Braces fold what is alike; the {'figures' if request.stats else 'counts'} cover all of it.")
-    if any(isinstance(row, _Row) and row.hidden for row in shown):
-        legend.append("+N is the rest of a layer's tensors, which --all lists.")
-    if legend:
+    if legend := list(_legend(rows, len(summary.tensors) - len(entries))):
         page.gap()
-        page.say(" ".join([*legend, "A PATTERN unfolds."]), "dim")
+        for text in legend:
+            page.say(text, "dim")
+
+
+def _legend(rows: Sequence[_Row], constants: int) -> Iterator[str]:
+    if any(row.branch.copies > 1 for row in rows):
+        yield "Braces fold what is alike, and the figures cover all of it; a PATTERN unfolds."
+    if any(row.hidden for row in rows):
+        yield "+N is the rest of a layer's tensors, which --all lists."
+    if constants:
+        yield f"The table leaves out {words.count(constants, 'constant')}, which --all lists."
+
+
+def _overview(branches: Sequence[Branch]) -> list[_Row]:
+    rows = list(_rows(branches, None, brief=False))
+    return rows if len(rows) <= _SCREEN else list(_rows(branches, None, brief=True))
 
 
 def _rows(branches: Sequence[Branch], margin: str | None, brief: bool) -> Iterator[_Row]:
@@ -72,6 +86,8 @@ def _prominence(branch: Branch) -> tuple[bool, int, bool]:
 
 def _ends(rows: list[_Row]) -> list[_Row | int]:
     """The first and last rows, and between them those that lead to ill health. A number counts rows left out."""
+    if len(rows) <= _MOST:
+        return list(rows)
     kept: list[_Row | int] = []
     alarms = 0
     for k, row in enumerate(rows):
