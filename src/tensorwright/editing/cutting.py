@@ -79,7 +79,7 @@ class Cutter:
             with parsing(self._path):
                 self._move_weights()
         self._cuts += 1
-        model, inputs = self._shell(), {}
+        model, inputs = self._shell(), dict[str, Array]()
         for k, piece in enumerate(pieces):
             self._add(model.graph, piece, tag(k), values)
             inputs |= {tag(k) + name: value for name, value in piece.inputs.items()}
@@ -129,7 +129,8 @@ class Cutter:
             part.node.append(node)
             _scale(part, piece.scaled)
         for inner in _graphs(part):
-            for item in (*inner.input, *inner.output, *inner.value_info, *_weights(inner)):
+            named: list[Any] = [*inner.input, *inner.output, *inner.value_info, *_weights(inner)]
+            for item in named:
                 item.name = renamed(item.name)
             for node in inner.node:
                 node.name = node.name and prefix + node.name
@@ -236,7 +237,8 @@ def _tensors(message: Any) -> Iterator[TensorProto]:
 def _reads(node: NodeProto) -> list[str]:
     names = [name for name in node.input if name]
     for body in _bodies(node):
-        own = {item.name for item in (*body.input, *_weights(body))} | {name for n in body.node for name in n.output}
+        own = {slot.name for slot in body.input} | {weight.name for weight in _weights(body)}
+        own |= {name for inner in body.node for name in inner.output}
         used = [*(name for inner in body.node for name in _reads(inner)), *(output.name for output in body.output)]
         names += [name for name in used if name not in own]
     return names

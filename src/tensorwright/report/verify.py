@@ -109,10 +109,10 @@ def _onset(output: Output) -> str:
         return f"In the {output.against}, {output.name} has the shape {words.shape(output.found_shape)}."
     text = (
         f"In {output.name}, {output.wrong:,} of {prod(output.shape):,} values are wrong, the first at flat index "
-        f"{output.first_index}, position {words.shape(output.first_position)}."
+        f"{output.first_index}, position [{','.join(map(str, output.first_position))}]."
     )
-    if output.zeros_after:
-        text += f" From there on the {output.against} gives about zero."
+    if output.zeros_from is not None:
+        text += f" From flat index {output.zeros_from} on, the {output.against} gives about zero."
     if output.equals_axis is not None:
-        text += f" That index equals the length of axis {output.equals_axis}, which suggests a wrong shape."
+        text += f" That index equals the length of axis {output.equals_axis}, which points to a wrong shape."
     return text

@@ -27,10 +27,10 @@ class RunError(TensorwrightError):
 class Runtime:
     """Holds one compiled model at a time. It starts loading at once, so that two runtimes load side by side."""
 
-    def __init__(self, name: RuntimeName, python: Path | None = None) -> None:
+    def __init__(self, name: RuntimeName, python: str | os.PathLike[str] | None = None) -> None:
         if name not in _EXTRAS:
             raise RequestError(f"there is no runtime {name!r}; choose from {', '.join(_EXTRAS)}")
-        self.name, self.python = name, python
+        self.name, self.python = name, None if python is None else Path(python)
         self.version = ""  # known once it has answered
         self.compilations = 0
         self._model = ""
@@ -67,6 +67,9 @@ class Runtime:
 
     def run(self, feeds: Arrays) -> Arrays:
         return self._ask("run", {}, feeds)[1]
+
+    def is_same(self, other: Self) -> bool:
+        return (self.name, self.python) == (other.name, other.python)
 
     def close(self) -> None:
         self._process.kill()

@@ -33,7 +33,8 @@ class Baseline:
     def gap(self, name: str, expected: Array, found: Array, precision: Precision) -> Gap:
         gap = compare(expected, found, precision)
         if gap.wrong and gap.first is not None:
-            return compare(expected, found, precision, self.drift(precision).get(name, 0.0))
+            with suppress(RunError):  # a model that cannot be looked into gets no allowance for drift
+                return compare(expected, found, precision, self.drift(precision).get(name, 0.0))
         return gap
 
     def piece(self, nodes: Sequence[Node], outputs: Sequence[str] = (), values: Arrays | None = None) -> Piece:
@@ -55,11 +56,6 @@ class Baseline:
         return [*nodes, *self.topology.upstream(missing, values)] if missing else nodes
 
     def _measure(self, precision: Precision) -> dict[str, Drift]:
-        try:
-            self.values  # noqa: B018
-        except RunError:  # a value of a type that the runtime cannot hand over
-            outputs = self.side.run(f32=True)
-            return self._nudge_inputs(outputs, precision, flips=True)
         flips = any(
             not is_float(self.values[name]) and any(self._is_rounded(read) for read in node.inputs)
             for node in self.topology.nodes
@@ -70,7 +66,7 @@ class Baseline:
             if self.side.cutter is not None:
                 return self._nudge_everything(precision, flips)
         self.side.trace(self.topology.computed(self.values))
-        return self._nudge_inputs(self.values, precision, flips)
+        return self._nudge_inputs(precision, flips)
 
     def _is_rounded(self, name: str) -> bool:
         return name in self.topology.data and name in self.values and is_rounded(self.values[name])
@@ -88,10 +84,10 @@ class Baseline:
 
         return measure_drift(run, inputs | scaled, self.values, precision, flips)
 
-    def _nudge_inputs(self, base: Arrays, precision: Precision, flips: bool) -> dict[str, Drift]:
+    def _nudge_inputs(self, precision: Precision, flips: bool) -> dict[str, Drift]:
         inputs, harder = self.side.inputs, precision._replace(nudge=precision.nudge * _INPUTS_ONLY)
         return measure_drift(
-            lambda factors: self.side.runtime.run(nudged(inputs, factors)), inputs, base, harder, flips
+            lambda factors: self.side.runtime.run(nudged(inputs, factors)), inputs, self.values, harder, flips
         )
 
 

@@ -1,7 +1,7 @@
 """The verdict on each output, and the search for faults when it is a mismatch."""
 
-from dataclasses import dataclass, field
-from typing import Literal
+from collections.abc import Callable
+from typing import Literal, NamedTuple
 
 from tensorwright.core.errors import RequestError
 from tensorwright.runtimes.inputs import keys_for
@@ -21,116 +21,121 @@ from tensorwright.verification import one_model, two_models
 from tensorwright.verification.baseline import Baseline
 from tensorwright.verification.dispute import Dispute
 from tensorwright.verification.outputs import described, paired
-from tensorwright.verification.results import Output, Verdict
+from tensorwright.verification.results import Output, Verdict, Verification
 from tensorwright.verification.sides import Side
 from tensorwright.verification.trials import Finding, unlocalised
 
 _RANDOM = ("Random", "Multinomial", "Bernoulli")
 
 
-@dataclass
-class Outcome:
-    outputs: list[Output]
-    precision: Precision  # the coarsest that was at work
-    notes: list[str]
-    findings: list[Finding] = field(default_factory=list)
-    dispute: Dispute | None = None
+class _Judgement(NamedTuple):
+    gaps: dict[str, Gap]
+    precision: Precision  # whose rounding was allowed for
+    f32: bool  # whether the gaps are those of float32 runs
 
 
 class Comparison:
-    def __init__(self, reference: Side, f32: bool) -> None:
-        self.reference, self.baseline, self.f32 = reference, Baseline(reference), f32
-        self._runs: dict[tuple[str, bool], Arrays] = {}
+    def __init__(self, reference: Side, candidate: Side | None = None, *, f32: bool) -> None:
+        self.reference, self.candidate, self.f32 = reference, candidate, f32
+        self.baseline = Baseline(reference)
+        self.findings: list[Finding] = []
+        self.dispute: Dispute | None = None
+        self._outputs: list[Output] = []
+        self._notes: list[str] = []
+        self._rounding: str | None = None
 
-    def with_recording(self, arrays: Arrays, origin: str) -> Outcome:
+    def with_recording(self, arrays: Arrays, origin: str) -> None:
         keys = keys_for(self.reference.graph.outputs, arrays, "output")
-        recorded = {name: arrays[key] for name, key in keys.items() if name in self._run(self.reference, self.f32)}
+        recorded = {name: arrays[key] for name, key in keys.items() if name in self.reference.outputs(self.f32)}
         if not recorded:
             names = ", ".join(output.name for output in self.reference.graph.outputs)
             raise RequestError(
                 f"{origin} holds {', '.join(arrays) or 'nothing'}, and the outputs of {self.reference.model.path} "
                 f"are {names}; save them under those names, or as output_0 and so on"
             )
-        halves = [FLOAT16 for array in recorded.values() if array.dtype == "float16"]
-        outcome, _ = self._judge("recording", None, recorded, coarsest([self.reference.stored, *halves]))
-        if any(output.verdict == "mismatch" for output in outcome.outputs):
-            outcome.findings = [unlocalised("A recording holds no inner values. Name the model that made it.")]
-        return outcome
+        stored = coarsest([self.reference.stored, *(FLOAT16 for x in recorded.values() if x.dtype == "float16")])
+        judgement = self._judge("recording", lambda f32: recorded, stored, self.reference.default)
+        if any(gap.wrong for gap in judgement.gaps.values()):
+            detail = "A recording holds no inner values; name the model that made it as the candidate."
+            precision = unlocalised("The outputs agree with --precision f32.", "precision", "reference")
+            self.findings.append(unlocalised(detail) if judgement.f32 else precision)
 
-    def with_candidate(self, candidate: Side, same_file: bool) -> Outcome:
-        stored = coarsest([self.reference.stored, candidate.stored])
-        outcome, dispute = self._judge("candidate", candidate, {}, stored)
-        if dispute is not None:
-            outcome.dispute, outcome.findings = dispute, _search(dispute, same_file)
-        return outcome
+    def with_candidate(self) -> None:
+        reference, candidate = self.reference, self.candidate
+        assert candidate
+        ours, theirs = ([*side.outputs(self.f32)] for side in (reference, candidate))
+        partners = paired(ours, theirs)
+        if not partners:
+            raise RequestError(
+                f"nothing to compare: {reference.model.path} gives the tensors {ours}, and {candidate.model.path} "
+                f"gives {theirs}; they need the same names, or the same number"
+            )
 
-    def _run(self, side: Side, f32: bool) -> Arrays:
-        if (side.role, self.f32) not in self._runs:
-            self._runs[side.role, self.f32] = side.run(self.f32)
-        if f32 and side.default != FLOAT32 and (side.role, f32) not in self._runs:
-            self._runs[side.role, f32] = side.run(f32)
-        return self._runs.get((side.role, f32), self._runs[side.role, self.f32])
+        def found(f32: bool) -> Arrays:
+            return {name: candidate.outputs(f32)[other] for name, other in partners.items()}
+
+        stored, chosen = (
+            coarsest([reference.stored, candidate.stored]),
+            coarsest([reference.default, candidate.default]),
+        )
+        gaps, precision, f32 = self._judge("candidate", found, stored, chosen)
+        if wrong := {name: gap for name, gap in gaps.items() if gap.wrong}:
+            self.dispute = Dispute(self.baseline, candidate, found(f32), partners, wrong, precision, f32)
+            self.findings[:0] = _search(self.dispute)
+
+    def result(self, notes: list[str]) -> Verification:
+        runtimes = [side.runtime for side in (self.reference, self.candidate) if side]
+        return Verification(
+            self.reference.summary(),
+            self.candidate.summary() if self.candidate else None,
+            self._outputs,
+            [finding.fault for finding in self.findings],
+            self._rounding,
+            sum(runtime.compilations for runtime in runtimes + (self.dispute.judges if self.dispute else [])),
+            self._notes + notes,
+        )
 
     def _judge(
-        self, against: Literal["candidate", "recording"], candidate: Side | None, recorded: Arrays, stored: Precision
-    ) -> tuple[Outcome, Dispute | None]:
-        """First in float32, where a fault stands out; then as the user gets it."""
-        expected = self._run(self.reference, self.f32)
-        partners = self._partners(candidate) if candidate else {name: name for name in recorded}
-
-        def results(f32: bool) -> tuple[Arrays, Arrays]:
-            found = self._run(candidate, f32) if candidate else recorded
-            return self._run(self.reference, f32), {name: found[other] for name, other in partners.items()}
-
-        if not any(expected[name].size for name in partners):
+        self,
+        against: Literal["candidate", "recording"],
+        found: Callable[[bool], Arrays],
+        stored: Precision,
+        chosen: Precision,
+    ) -> _Judgement:
+        """`stored` is the coarsest type in the files, and `chosen` the coarsest that a runtime chose to compute in."""
+        expected = self.reference.outputs
+        if not any(expected(self.f32)[name].size for name in found(self.f32)):
             raise RequestError(f"the outputs of {self.reference.model.path} are empty on these inputs; pass others")
-        lowered = coarsest(side.default for side in (self.reference, candidate) if side)
-        outcome = Outcome([], coarsest([stored, lowered]), self._unchecked(partners, against))
-        expected, found = results(self.f32)
-        plain = {name: compare(expected[name], found[name]) for name in partners}
-        gaps, precision, f32 = plain, stored, True
+        if missing := [output.name for output in self.reference.graph.outputs if output.name not in found(self.f32)]:
+            self._notes.append(f"Not compared, having no tensor in the {against}: {', '.join(missing)}.")
+        plain = {name: compare(expected(self.f32)[name], value) for name, value in found(self.f32).items()}
+        judgement = _Judgement(plain, FLOAT32, self.f32)
         if any(gap.wrong for gap in plain.values()):
             self._refuse_random()
-            gaps = self._gaps(*results(True), stored)
-            if lowered != FLOAT32 and not any(gap.wrong for gap in gaps.values()):
-                precision, f32 = outcome.precision, False
-                gaps = self._gaps(expected, found, precision, SERIOUS)
-        expected, found = results(f32)
-        for name, gap in gaps.items():
-            rounded = plain[name].wrong and outcome.precision != FLOAT32
+            # First in float32, where a fault stands out; then as the user gets it.
+            judgement = self._gaps(found, stored, f32=True)
+            if chosen != FLOAT32 and not any(gap.wrong for gap in judgement.gaps.values()):
+                judgement = self._gaps(found, coarsest([stored, chosen]), f32=False)
+        for name, gap in judgement.gaps.items():
+            a, b = expected(judgement.f32)[name], found(judgement.f32)[name]
+            rounded = plain[name].wrong and judgement.precision != FLOAT32
             verdict: Verdict = "mismatch" if gap.wrong else "precision" if rounded else "match"
-            outcome.outputs.append(described(name, against, verdict, expected[name], found[name], gap))
-            if not gap.wrong and not is_float(expected[name]) and (flips := (expected[name] != found[name]).sum()):
-                outcome.notes.append(f"{flips:,} values of {name} differ, each at a near tie that rounding decides.")
-        wrong = {name: gap for name, gap in gaps.items() if gap.wrong}
-        if not wrong or candidate is None:
-            return outcome, None
-        return outcome, Dispute(self.baseline, candidate, expected, found, partners, wrong, precision, f32)
+            self._outputs.append(described(name, against, verdict, a, b, gap))
+            if verdict == "precision":
+                self._rounding = judgement.precision.name
+            if not gap.wrong and not is_float(a) and (flips := (a != b).sum()):
+                self._notes.append(f"{flips:,} values of {name} differ, each at a near tie that rounding decides.")
+        return judgement
 
-    def _gaps(self, expected: Arrays, found: Arrays, precision: Precision, share: float = 0) -> dict[str, Gap]:
-        """With `share`, the cause is known to be precision, and floats may be off by that much of their scale."""
-        return {
-            name: compare(expected[name], value, FLOAT32, share * scale_of(expected[name]))
-            if share and is_float(expected[name])
-            else self.baseline.gap(name, expected[name], value, precision)
-            for name, value in found.items()
-        }
-
-    def _partners(self, candidate: Side) -> dict[str, str]:
-        ours, theirs = (
-            [output.name for output in side.graph.outputs if output.name in self._run(side, self.f32)]
-            for side in (self.reference, candidate)
-        )
-        if partners := paired(ours, theirs):
-            return partners
-        raise RequestError(
-            f"nothing to compare: {self.reference.model.path} gives the tensors {ours}, and {candidate.model.path} "
-            f"gives {theirs}; they need the same names, or the same number"
-        )
-
-    def _unchecked(self, partners: dict[str, str], against: str) -> list[str]:
-        missing = [output.name for output in self.reference.graph.outputs if output.name not in partners]
-        return [f"Not compared, having no tensor in the {against}: {', '.join(missing)}."] if missing else []
+    def _gaps(self, found: Callable[[bool], Arrays], precision: Precision, f32: bool) -> _Judgement:
+        gaps = {}
+        for name, value in found(f32).items():
+            expected = self.reference.outputs(f32)[name]
+            if f32 or not is_float(expected):
+                gaps[name] = self.baseline.gap(name, expected, value, precision)
+            else:  # float32 cures it, so all that is left to ask is whether it is serious
+                gaps[name] = compare(expected, value, FLOAT32, SERIOUS * scale_of(expected))
+        return _Judgement(gaps, precision, f32)
 
     def _refuse_random(self) -> None:
         for node in self.reference.graph.walk():
@@ -141,13 +146,14 @@ class Comparison:
                 )
 
 
-def _search(dispute: Dispute, same_file: bool) -> list[Finding]:
+def _search(dispute: Dispute) -> list[Finding]:
     try:
         if not dispute.f32:
             detail = f"The outputs agree with --precision f32, and no one node is where {dispute.precision.name} fails."
             found = one_model.magnifier(dispute) or one_model.faults(dispute)
             return found or [unlocalised(detail, "precision", dispute.lowered)]
-        found = one_model.faults(dispute) if same_file else two_models.Search(dispute).faults()
+        same_file = dispute.baseline.side.has_file_of(dispute.candidate)
+        found = one_model.faults(dispute) if same_file else two_models.faults(dispute)
         return found or [unlocalised(_sensitivity(dispute) or "No node differs, alone or with its neighbours.")]
     except RunError as error:
         return [unlocalised(f"The search needs models cut from this one, and {error}")]
@@ -155,6 +161,6 @@ def _search(dispute: Dispute, same_file: bool) -> list[Finding]:
 
 def _sensitivity(dispute: Dispute) -> str | None:
     drift = dispute.baseline.drift(dispute.precision)
-    if all(is_float(dispute.expected[n]) and gap.max_abs <= float(drift.get(n, 0)) for n, gap in dispute.wrong.items()):
+    if all(is_float(dispute.found[n]) and gap.max_abs <= float(drift.get(n, 0)) for n, gap in dispute.wrong.items()):
         return "Rounding alone moves the reference's output as far on these inputs; try others."
     return None

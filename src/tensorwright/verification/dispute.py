@@ -13,8 +13,7 @@ from tensorwright.verification.sides import Side
 class Dispute:
     baseline: Baseline
     candidate: Side
-    expected: Arrays
-    found: Arrays  # under the reference's names
+    found: Arrays  # the candidate's outputs, under the reference's names
     partners: dict[str, str]  # each output's name in the candidate
     wrong: dict[str, Gap]
     precision: Precision  # whose rounding is allowed for

@@ -1,28 +1,22 @@
-"""`verify`: set up the two sides, compare them, save what failed."""
+"""`verify`: open the models, start their runtimes, settle the inputs."""
 
-import filecmp
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Literal, TypeAlias
 
 from tensorwright import formats
-from tensorwright.core.errors import RequestError
+from tensorwright.core.errors import RequestError, require
 from tensorwright.core.model import Model
-from tensorwright.editing.cutting import Cutter
 from tensorwright.runtimes import inputs as feeding
 from tensorwright.runtimes.inputs import ArraySource
 from tensorwright.runtimes.process import Arrays, Runtime, RuntimeName
 from tensorwright.storage.output import Outputs
-from tensorwright.verification import repro as reproducers
-from tensorwright.verification.comparing import Comparison, Outcome
-from tensorwright.verification.outputs import paired
-from tensorwright.verification.results import Role, Verification
-from tensorwright.verification.sides import OWN_RUNTIME, Side, runnable
+from tensorwright.verification.results import Verification
 
 PathLike: TypeAlias = str | os.PathLike[str]
+_OWN_RUNTIME: dict[str, RuntimeName] = {"onnx": "onnxruntime", "openvino": "openvino"}
 
 
 def verify(
@@ -49,54 +43,57 @@ def verify(
     if precision not in ("default", "f32"):
         raise RequestError(f"the precision is 'default' or 'f32', not {precision!r}")
     with ExitStack() as stack:
-        models = [stack.enter_context(formats.read(Path(path))) for path in (reference, candidate) if path is not None]
-        for model in models:
-            runnable(model)
-        first, last = models[0], models[-1]
-        arrays = [Path(source) for source in (inputs, expect) if isinstance(source, str | os.PathLike)]
-        outputs = Outputs([*first.files, *last.files, *arrays], force)
-        if repro is not None:
-            reproducers.check(Path(repro), outputs)
-        recording = None if expect is None else feeding.load(expect)
-        feeds, notes = _feeds(first, inputs, recording, shapes or {}, seed)
-
-        def side(role: Role, model: Model, name: RuntimeName, python: PathLike | None) -> Side:
-            runtime = stack.enter_context(Runtime(name, None if python is None else Path(python)))
-            scratch = Path(stack.enter_context(TemporaryDirectory(prefix="tensorwright-")))
-            cutter = Cutter(model.path, scratch) if model.format == "onnx" else None
-            return Side(role, model, runtime, _handed_on(feeds, first, model), cutter)
-
-        ours, theirs = side("reference", first, reference_runtime or OWN_RUNTIME[first.format], reference_python), None
-        if candidate is not None:
-            theirs = side("candidate", last, candidate_runtime or OWN_RUNTIME[last.format], candidate_python)
-        elif expect is None or candidate_runtime or candidate_python:
-            other: RuntimeName = "onnxruntime" if ours.runtime.name == "openvino" and ours.cutter else "openvino"
-            theirs = side("candidate", first, candidate_runtime or other, candidate_python)
-            if (theirs.runtime.name, theirs.runtime.python) == (ours.runtime.name, ours.runtime.python):
+        first = _opened(reference, stack)
+        models = [first]
+        runtimes = [stack.enter_context(Runtime(reference_runtime or _OWN_RUNTIME[first.format], reference_python))]
+        if candidate is not None or expect is None or candidate_runtime or candidate_python:
+            models.append(first if candidate is None else _opened(candidate, stack))
+            usual = _other_runtime(first, runtimes[0]) if candidate is None else _OWN_RUNTIME[models[1].format]
+            runtimes.append(stack.enter_context(Runtime(candidate_runtime or usual, candidate_python)))
+            if candidate is None and runtimes[0].is_same(runtimes[1]):
                 raise RequestError(
-                    f"nothing to compare: both sides are {first.path} on {ours.runtime}; "
+                    f"nothing to compare: both sides are {first.path} on {runtimes[0]}; "
                     "name a second model, --expect, or another --candidate or --candidate-python"
                 )
+        recording = None if expect is None else feeding.load(expect)
+        feeds, notes = _feeds(first, inputs, recording, shapes or {}, seed)
+        # onnx takes as long to import as a runtime does to start, so it waits until they are under way.
+        require("onnx", "onnx")
+        from tensorwright.verification import comparing, reproducers, sides
 
-        comparison, outcomes = Comparison(ours, precision == "f32"), []
-        if theirs is not None:
-            outcomes.append(comparison.with_candidate(theirs, _same(first, last)))
-        if recording is not None:
-            outcomes.append(
-                comparison.with_recording(recording, "expect" if isinstance(expect, Mapping) else str(expect))
-            )
+        arrays = [Path(source) for source in (inputs, expect) if isinstance(source, str | os.PathLike)]
+        outputs = Outputs([*arrays, *(file for model in models for file in model.files)], force)
         if repro is not None:
-            if outcomes[0].dispute is not None:
-                reproducers.save(Path(repro), outputs, outcomes[0].dispute, outcomes[0].findings)
-            if not any(finding.fault.repro for finding in outcomes[0].findings):
-                notes.append(f"Nothing was saved in {repro}: that takes a fault localised in an ONNX reference.")
-        return _result(ours, theirs, outcomes, notes)
+            reproducers.check(Path(repro), outputs)
+        comparison = comparing.Comparison(*sides.prepare(models, runtimes, feeds, stack), f32=precision == "f32")
+        if recording is not None:
+            comparison.with_recording(recording, "expect" if isinstance(expect, Mapping) else str(expect))
+        if len(models) > 1:
+            comparison.with_candidate()
+        if repro is not None and not reproducers.save(Path(repro), outputs, comparison.dispute, comparison.findings):
+            notes.append(f"Nothing was saved in {repro}: that takes a fault localised in an ONNX reference.")
+        return comparison.result(notes)
+
+
+def _opened(path: PathLike, stack: ExitStack) -> Model:
+    model = stack.enter_context(formats.read(Path(path)))
+    if model.format not in _OWN_RUNTIME:
+        raise RequestError(
+            f"{path} is in the format {model.format}, and verify runs ONNX and OpenVINO IR; "
+            "convert it, or compare weights with `diff`"
+        )
+    return model
+
+
+def _other_runtime(model: Model, runtime: Runtime) -> RuntimeName:
+    return "onnxruntime" if model.format == "onnx" and runtime.name == "openvino" else "openvino"
 
 
 def _feeds(
     model: Model, inputs: ArraySource | None, recording: Arrays | None, shapes: Mapping[str, Sequence[int]], seed: int
 ) -> tuple[Arrays, list[str]]:
-    slots = runnable(model).inputs
+    """The reference's inputs, and what to say about them."""
+    slots = model.graphs[0].inputs
     if shapes and (inputs is not None or recording is not None):
         raise RequestError("--shape is for random inputs; leave it out when the inputs are given")
     if inputs is not None:
@@ -108,36 +105,3 @@ def _feeds(
     feeds = feeding.seeded(model, slots, shapes, seed)
     drawn = ", ".join(f"{name} {value.shape}" for name, value in feeds.items())
     return feeds, [f"The inputs were random, from seed {seed}: {drawn}. Real ones, with --inputs, may show more."]
-
-
-def _handed_on(feeds: Arrays, source: Model, model: Model) -> Arrays:
-    """The reference's inputs, under the names and in the types that another model has for them."""
-    slots = runnable(model).inputs
-    names = paired([slot.name for slot in slots], list(feeds))
-    if len(names) < len(slots):
-        raise RequestError(
-            f"{model.path} takes {[slot.name for slot in slots]}, and {source.path} takes {list(feeds)}; "
-            "they need the same names, or the same number"
-        )
-    return {slot.name: feeding.fitted(model, slot, feeds[names[slot.name]]) for slot in slots}
-
-
-def _same(a: Model, b: Model) -> bool:
-    if a.format != "onnx" or len(a.files) != len(b.files):
-        return False
-    return a is b or all(filecmp.cmp(x, y, shallow=False) for x, y in zip(a.files, b.files, strict=True))
-
-
-def _result(ours: Side, theirs: Side | None, outcomes: list[Outcome], notes: list[str]) -> Verification:
-    runtimes = [side.runtime for side in (ours, theirs) if side]
-    runtimes += [judge for outcome in outcomes if outcome.dispute for judge in outcome.dispute.judges]
-    rounded = [o.precision.name for o in outcomes if any(output.verdict == "precision" for output in o.outputs)]
-    return Verification(
-        ours.summary(),
-        theirs.summary() if theirs else None,
-        [output for outcome in outcomes for output in outcome.outputs],
-        [finding.fault for outcome in outcomes for finding in outcome.findings],
-        rounded[0] if rounded else None,
-        sum(runtime.compilations for runtime in runtimes),
-        [note for outcome in outcomes for note in outcome.notes] + notes,
-    )

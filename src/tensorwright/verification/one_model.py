@@ -30,7 +30,7 @@ def faults(dispute: Dispute) -> list[Finding]:
     findings = explained(dispute, lone)
     guilty = {node.name for evidence in lone for node in evidence.nodes}
     rest = [node for node in nodes if node.name not in guilty]
-    for side, outputs in ((baseline.side, dispute.expected), (dispute.candidate, dispute.found)):
+    for side, outputs in ((baseline.side, baseline.side.outputs(dispute.f32)), (dispute.candidate, dispute.found)):
         # Exposing every value made the reference compute node by node. Who departs from that?
         known = [name for name in dispute.wrong if name in baseline.values]
         if any(baseline.gap(name, baseline.values[name], outputs[name], dispute.precision).wrong for name in known):

@@ -10,6 +10,7 @@ from tensorwright.runtimes.judging import Gap, is_float, scale_of
 from tensorwright.verification.results import Output, Verdict
 
 _ABOUT_ZERO = 1e-5
+_TELLING = 8  # a shorter run of zeros, or a smaller index that equals an axis, may well be chance
 
 
 def paired(ours: Sequence[str], theirs: Sequence[str]) -> dict[str, str]:
@@ -26,7 +27,15 @@ def described(
     if verdict == "mismatch" and (first := gap.first) is not None:
         output.first_index = first
         output.first_position = tuple(map(int, np.unravel_index(first, expected.shape)))
-        output.equals_axis = expected.shape.index(first) if first > 1 and first in expected.shape else None
-        if is_float(expected) and is_float(found) and gap.count > 1:
-            output.zeros_after = bool((np.abs(found.reshape(-1)[first:]) <= _ABOUT_ZERO * scale_of(expected)).all())
+        output.zeros_from = _zeros_from(expected, found)
+        onset = first if output.zeros_from is None else output.zeros_from
+        output.equals_axis = expected.shape.index(onset) if onset >= _TELLING and onset in expected.shape else None
     return output
+
+
+def _zeros_from(expected: Array, found: Array) -> int | None:
+    if not (is_float(expected) and is_float(found)):
+        return None
+    wanted, got = (~(np.abs(x.reshape(-1)) <= _ABOUT_ZERO * scale_of(expected)) for x in (expected, found))
+    start = int(np.flatnonzero(got)[-1]) + 1 if got.any() else 0
+    return start if np.count_nonzero(wanted[start:]) >= _TELLING else None

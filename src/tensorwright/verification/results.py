@@ -36,8 +36,9 @@ class Output:
     wrong: int  # how many values are beyond tolerance
     first_index: int | None = None  # flat, in C order
     first_position: tuple[int, ...] | None = None
-    equals_axis: int | None = None  # an axis whose length is `first_index`: a count of rows taken for one of values
-    zeros_after: bool = False  # from `first_index` on, what was found is about zero
+    zeros_from: int | None = None  # the flat index from which all that was found is about zero, and should not be
+    # An axis whose length is `zeros_from`, or else `first_index`: a count of rows was taken for a count of values.
+    equals_axis: int | None = None
 
 
 @dataclass

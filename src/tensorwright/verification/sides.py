@@ -1,29 +1,25 @@
 """One side of a comparison: a model file on a runtime, with its inputs."""
 
+import filecmp
 from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Self
 
 from tensorwright.core.errors import RequestError
-from tensorwright.core.graph import Graph
 from tensorwright.core.model import Model
 from tensorwright.editing.cutting import Cutter, Piece
+from tensorwright.runtimes.inputs import fitted
 from tensorwright.runtimes.judging import FLOAT32, INT8, PRECISIONS, Precision, coarsest
-from tensorwright.runtimes.process import Arrays, Runtime, RuntimeName
+from tensorwright.runtimes.process import Arrays, Runtime
+from tensorwright.verification.outputs import paired
 from tensorwright.verification.results import Role, Run
 from tensorwright.verification.topology import Topology
 
-OWN_RUNTIME: dict[str, RuntimeName] = {"onnx": "onnxruntime", "openvino": "openvino"}
 _CAST_TO = {10: "float16", 16: "bfloat16", "f16": "float16", "bf16": "bfloat16"}  # ONNX's codes, OpenVINO's names
-
-
-def runnable(model: Model) -> Graph:
-    if model.format not in OWN_RUNTIME or model.graph is None:
-        raise RequestError(
-            f"{model.path} is a {model.format} file, and verify runs ONNX and OpenVINO IR; "
-            "use `diff` to compare weights, or convert it first"
-        )
-    return model.graph
 
 
 class Side:
@@ -32,14 +28,27 @@ class Side:
         if cutter is None and runtime.name != "openvino":
             raise RequestError(f"{model.path} is OpenVINO IR, which {runtime} cannot run; pass --{role} openvino")
         self.role, self.model, self.runtime, self.inputs, self.cutter = role, model, runtime, inputs, cutter
-        self.graph = runnable(model)
+        self.graph = model.graphs[0]
         self.default = FLOAT32  # what the runtime chose to compute in, once it has been left to choose
+        self._outputs: dict[bool, Arrays] = {}
 
-    def run(self, f32: bool) -> Arrays:
-        """The outputs of the untouched file. Looking inside a model stops fusions, and so hides their faults."""
-        precision = self._compile(f32, {})
-        self.default = coarsest([self.default, PRECISIONS[precision]])
-        return self.runtime.run(self.inputs)
+    def outputs(self, f32: bool) -> Arrays:
+        """Those of the untouched file. Looking inside a model stops fusions, and so hides their faults."""
+        if f32 not in self._outputs:
+            precision = PRECISIONS[self._compile(f32, {})]
+            results = self.runtime.run(self.inputs)
+            self._outputs[f32] = {slot.name: results[slot.name] for slot in self.graph.outputs if slot.name in results}
+            if not f32:
+                self.default = precision
+            if precision == FLOAT32:
+                self._outputs[True] = self._outputs[f32]
+        return self._outputs[f32]
+
+    def has_file_of(self, other: Self) -> bool:
+        ours, theirs = self.model.files, other.model.files
+        if self.cutter is None or len(ours) != len(theirs):
+            return False
+        return all(a == b or filecmp.cmp(a, b, shallow=False) for a, b in zip(ours, theirs, strict=True))
 
     def trace(self, names: Sequence[str]) -> Arrays:
         """These values, and the inputs. The runtime is left holding the model that gives them."""
@@ -82,3 +91,27 @@ class Side:
             return self.runtime.compile(path, self.inputs, outputs, f32=f32)
         graph = path.with_suffix(".xml") if path.suffix == ".bin" else path
         return self.runtime.compile(graph, self.inputs, outputs, f32=f32, expose=expose)
+
+
+def prepare(models: Sequence[Model], runtimes: Sequence[Runtime], feeds: Arrays, stack: ExitStack) -> list[Side]:
+    """The reference, and the candidate if there is one. `feeds` are the reference's inputs."""
+    roles: tuple[Role, ...] = ("reference", "candidate")
+    sides: list[Side] = []
+    for role, model, runtime in zip(roles, models, runtimes, strict=False):
+        cutter = sides[0].cutter if sides and model is models[0] else None
+        if cutter is None and model.format == "onnx":
+            cutter = Cutter(model.path, Path(stack.enter_context(TemporaryDirectory(prefix="tensorwright-"))))
+        sides.append(Side(role, model, runtime, _handed_on(feeds, models[0], model), cutter))
+    return sides
+
+
+def _handed_on(feeds: Arrays, source: Model, model: Model) -> Arrays:
+    """The reference's inputs, under the names and in the types that another model has for them."""
+    slots = model.graphs[0].inputs
+    names = paired([slot.name for slot in slots], list(feeds))
+    if len(names) < len(slots):
+        raise RequestError(
+            f"{model.path} takes {[slot.name for slot in slots]}, and {source.path} takes {list(feeds)}; "
+            "they need the same names, or the same number"
+        )
+    return {slot.name: fitted(model, slot, feeds[names[slot.name]]) for slot in slots}

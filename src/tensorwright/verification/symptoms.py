@@ -23,7 +23,7 @@ def symptom(evidence: Evidence, ops: Iterable[str] = ()) -> Symptom | None:
     """`ops` are what the candidate has in place of the nodes, where that is something else."""
     expected, found = evidence.expected, evidence.found
     if evidence.gap.first is None:
-        return Symptom("shape", f"The result has the shape {found.shape} in the candidate, and {expected.shape} here.")
+        return Symptom("shape", f"The result has the shape {expected.shape}, but in the candidate {found.shape}.")
     if is_float(expected) and is_float(found):
         ops = {*ops, *(node.op for node in evidence.nodes)}
         return out_of_range(expected, found, ops, "candidate") or out_of_range(found, expected, ops, "reference")
@@ -48,4 +48,4 @@ def out_of_range(sound: Array, other: Array, ops: set[str], side: Role) -> Sympt
 def difference(evidence: Evidence) -> str:
     gap = evidence.gap
     size = f", by up to {gap.max_abs:.3g}" if is_float(evidence.expected) else ""
-    return f"{gap.count:,} of its {evidence.expected.size:,} values differ{size}"
+    return f"{gap.count:,} of {evidence.expected.size:,} results differ{size}"

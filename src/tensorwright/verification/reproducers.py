@@ -22,15 +22,17 @@ def check(folder: Path, outputs: Outputs) -> None:
         outputs.check(folder)
 
 
-def save(folder: Path, outputs: Outputs, dispute: Dispute, findings: Sequence[Finding]) -> None:
-    reference = dispute.baseline.side
+def save(folder: Path, outputs: Outputs, dispute: Dispute | None, findings: Sequence[Finding]) -> bool:
+    """Whether there was anything to save."""
+    cutter = dispute.baseline.side.cutter if dispute else None
+    cases = [(finding, finding.evidence) for finding in findings if finding.evidence]
+    if dispute is None or cutter is None or not cases:
+        return False
+    folder.mkdir(exist_ok=True)
     with outputs:
-        for number, finding in enumerate(findings, 1):
-            if (evidence := finding.evidence) is None or reference.cutter is None:
-                continue
-            folder.mkdir(exist_ok=True)
+        for number, (finding, evidence) in enumerate(cases, 1):
             model, data = _paths(folder, number)
-            piece = reference.cutter.standalone(evidence.piece, dispute.baseline.values)
+            piece = cutter.standalone(evidence.piece, dispute.baseline.values)
             outputs.stage(model).write_bytes(piece.SerializeToString())
             # By position, since a name such as "file" would be taken for an option of savez.
             arrays = {f"input_{k}": value for k, value in enumerate(evidence.piece.inputs.values())}
@@ -41,6 +43,7 @@ def save(folder: Path, outputs: Outputs, dispute: Dispute, findings: Sequence[Fi
             command = ["tensorwright", "verify", str(model), "--inputs", str(data)]
             command += ["--expect", str(data)] if finding.recorded else []
             finding.fault.repro = command + _options(dispute, finding.recorded)
+    return True
 
 
 def _paths(folder: Path, number: int) -> tuple[Path, Path]:

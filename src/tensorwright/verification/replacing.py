@@ -1,0 +1,96 @@
+"""Proving where a fault lies: the candidate's value is put in the reference, and what follows must then agree."""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import NamedTuple
+
+from tensorwright.core.elements import Array
+from tensorwright.core.graph import Node
+from tensorwright.editing.cutting import Piece, tag
+from tensorwright.runtimes.judging import is_float
+from tensorwright.runtimes.process import Arrays
+from tensorwright.verification.frontier import REACH, Frontier
+from tensorwright.verification.matching import arrangements
+from tensorwright.verification.topology import REARRANGING
+from tensorwright.verification.trials import Trial
+
+_MOST_LAYOUTS = 6
+
+
+class Replacement(NamedTuple):
+    name: str  # of a value of the reference
+    source: str  # of the candidate's value that stands in its place
+    value: Array  # that value, in the reference's layout
+
+
+def first_replacement(frontier: Frontier) -> Replacement | None:
+    """The earliest value of the reference that, replaced by one of the candidate, brings the two together again."""
+    reference = frontier.reference
+    fed = [name for node in frontier.ours for name in node.inputs if name in frontier.matches]
+    # Values match in any layout, so a node that only puts them in the wrong one has been cleared.
+    rearranged = [name for name in fed if name in reference.producer and reference.producer[name].op in REARRANGING]
+    results = [name for node in frontier.ours for name in reference.used(node) if name in frontier.values]
+    names = [name for name in dict.fromkeys([*rearranged, *results]) if name not in frontier.replaced]
+    # A node that the candidate lacks is stood in for by its own input.
+    sources = [name for node in frontier.theirs for name in node.outputs if name in frontier.pool.values]
+    sources += [match.name for name in fed for match in frontier.matches[name]]
+    best: dict[str, tuple[int, Replacement]] = {}
+    for score, replacement in _scored(frontier, names, list(dict.fromkeys(sources))):
+        if score > (best[replacement.name][0] if replacement.name in best else 0):
+            best[replacement.name] = score, replacement
+    for name in names:
+        if name in frontier.wrong:
+            return Replacement(name, frontier.dispute.partners[name], frontier.found[name])
+        if name in best:
+            return best[name][1]
+    return None
+
+
+def replaced(frontier: Frontier, replacement: Replacement) -> Arrays:
+    """All the reference's values, computed again from the replacement on."""
+    values = frontier.values | {replacement.name: replacement.value}
+    later = frontier.reference.downstream([replacement.name])
+    trial = _trial(frontier, [_exposing(frontier, later, values)] if later else [])
+    return values | (trial.run()[0] if trial else {})
+
+
+def _scored(frontier: Frontier, names: list[str], sources: list[str]) -> Iterator[tuple[int, Replacement]]:
+    """Each source in each place that it fits, with how many of the next results then turn up after it."""
+    values = frontier.values
+    windows = {name: frontier.reference.downstream([name])[:REACH] for name in names if is_float(values[name])}
+    names = [name for name, window in windows.items() if window]
+    trial = _trial(frontier, [_exposing(frontier, windows[name], values) for name in names])
+    if trial is None:
+        return
+    for source in sources:
+        later = {name for node in frontier.candidate.downstream([source]) for name in node.outputs}
+        layouts = [_layouts(frontier, name, frontier.pool.values[source]) for name in names]
+        for turn in range(max(map(len, layouts))):
+            tried = {k: options[turn] for k, options in enumerate(layouts) if turn < len(options)}
+            results = trial.run({tag(k) + names[k]: value for k, value in tried.items()})
+            for k, value in tried.items():
+                score = sum(_turns_up(frontier, name, result, later) for name, result in results[k].items())
+                yield score, Replacement(names[k], source, value)
+
+
+def _layouts(frontier: Frontier, name: str, source: Array) -> list[Array]:
+    own = frontier.values[name]
+    layouts = islice(arrangements(source, own.shape), _MOST_LAYOUTS)
+    return [layout.astype(own.dtype) for layout in layouts if frontier.gap(name, layout).wrong]
+
+
+def _turns_up(frontier: Frontier, name: str, value: Array, among: set[str]) -> bool:
+    """A result that agreed before, or that only rearranges the replacement, shows nothing."""
+    if name in frontier.matches or frontier.reference.producer[name].op in REARRANGING:
+        return False
+    return frontier.is_telling(name, value) and bool(frontier.pool.find(value, frontier.drift(name), among))
+
+
+def _exposing(frontier: Frontier, nodes: Sequence[Node], values: Arrays) -> Piece:
+    results = [name for node in nodes for name in frontier.reference.used(node)]
+    return frontier.dispute.baseline.piece(nodes, results, values)
+
+
+def _trial(frontier: Frontier, pieces: list[Piece]) -> Trial | None:
+    side = frontier.dispute.baseline.side
+    return Trial(side.runtime, side.cutter, pieces) if pieces and side.cutter else None
