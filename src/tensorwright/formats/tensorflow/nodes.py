@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple, Self
 
+from tensorwright.core.graph import finite
 from tensorwright.core.tensor import Tensor
 from tensorwright.formats.tensorflow import tensors
 from tensorwright.storage import wire
@@ -75,8 +76,8 @@ def _tensor(payload: Payload) -> Any:
     return {"shape": _shape(proto.data(2))} if value is None else value
 
 
-def _floats(payload: Payload) -> list[float]:
-    return [value for (value,) in struct.iter_unpack("<f", load(payload))]
+def _floats(payload: Payload) -> list[float | str]:
+    return [finite(value) for (value,) in struct.iter_unpack("<f", load(payload))]
 
 
 def _text(payload: Payload) -> list[str]:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, cast
 
 from tensorwright.core.elements import ELEMENTS, Array, Element
 from tensorwright.core.errors import FormatError
-from tensorwright.core.graph import Shape
+from tensorwright.core.graph import Shape, finite
 from tensorwright.core.source import Source
 from tensorwright.core.tensor import Tensor, checked_shape, stored
 from tensorwright.core.values import Computed
@@ -172,8 +172,9 @@ def plain_value(proto: Message) -> Any:
     occurrences = proto.get(field, [])
     if sum(map(_size, occurrences)) > _PLAIN_BYTES:
         return None
+    values: list[Any]
     if field in _RAW_LISTS:
-        values = [value for (value,) in struct.iter_unpack(f"<{letter}", b"".join(occurrences))]
+        values = [finite(value) for (value,) in struct.iter_unpack(f"<{letter}", b"".join(occurrences))]
     else:
         values = [value for item in occurrences for value in wire.integers(item)]
     return (values or [0])[0] if shape == () else values

@@ -15,7 +15,7 @@ from tensorwright.core.views import reshape
 from tensorwright.formats.tflite.flatbuffer import Table
 from tensorwright.formats.tflite.schema import TYPES
 
-SHAPE, TYPE, _BUFFER, NAME, _QUANTIZATION, _, _SPARSITY, SIGNATURE = range(8)  # the slots of a Tensor
+SHAPE, TYPE, _BUFFER, _NAME, _QUANTIZATION, _, _SPARSITY, SIGNATURE = range(8)  # the slots of a Tensor
 _EXTERNAL = 10
 _BLOCKWISE = 2
 
@@ -35,6 +35,10 @@ def read(source: Source, buffers: Sequence[Table], tables: Sequence[Table], note
     return found
 
 
+def name_of(table: Table, index: int) -> str:
+    return table.text(_NAME) or f"tensor_{index}"
+
+
 def span_of(source: Source, buffer: Table) -> tuple[int, int]:
     """A buffer's bytes. Those of a model past 2 GB follow the FlatBuffer, and an offset of 1 is a placeholder."""
     offset = buffer.scalar(1, "Q")
@@ -47,7 +51,7 @@ def _constant(source: Source, buffers: Sequence[Table], table: Table, index: int
     start, size = span_of(source, buffers[table.scalar(_BUFFER, "I")]) if buffers else (0, 0)
     if not size and not table.scalar(_EXTERNAL, "I"):
         return None
-    name, code = table.text(NAME) or f"tensor_{index}", table.scalar(TYPE, "b")
+    name, code = name_of(table, index), table.scalar(TYPE, "b")
     shape, element = checked_shape(source.name, name, table.vector(SHAPE)), ELEMENTS.get(TYPES.get(code, ""))
     if element is None:
         values = stored(name, (size,), ELEMENTS["uint8"], source, start)

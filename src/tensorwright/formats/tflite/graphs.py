@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from tensorwright.core import limits
-from tensorwright.core.graph import Graph, Node, Shape, Value
+from tensorwright.core.graph import Graph, Names, Node, Shape, Value, finite
 from tensorwright.core.tensor import Tensor
 from tensorwright.formats.tflite import constants
 from tensorwright.formats.tflite.flatbuffer import Table
@@ -55,15 +55,9 @@ def build(file: str, subgraphs: Sequence[Subgraph], ops: Sequence[str]) -> list[
 
 def _names(subgraph: Subgraph) -> list[str]:
     """A file need not name its tensors, or name them differently."""
-    names, taken = [], {tensor.name for tensor in subgraph.constants.values()}
-    for k, tensor in enumerate(subgraph.tensors):
-        if k in subgraph.constants:
-            name = subgraph.constants[k].name
-        elif (name := tensor.text(constants.NAME) or f"tensor_{k}") in taken:
-            name = f"{name}#{k}"
-        taken.add(name)
-        names.append(name)
-    return names
+    names = Names()
+    fixed = {k: names.unique(tensor.name) for k, tensor in subgraph.constants.items()}
+    return [fixed.get(k) or names.unique(constants.name_of(tensor, k)) for k, tensor in enumerate(subgraph.tensors)]
 
 
 def _attributes(operator: Table) -> dict[str, Any]:
@@ -74,6 +68,6 @@ def _attributes(operator: Table) -> dict[str, Any]:
     for slot, option in enumerate(OPTIONS.get(kind, ())):
         if option:
             value = table.scalar(slot, option.code, option.default)
-            value = bool(value) if option.code == "?" else value
-            attributes[option.name] = option.words[value] if option.words and value < len(option.words) else value
+            words: dict[int, Any] = {0: False, 1: True} if option.code == "?" else dict(enumerate(option.words))
+            attributes[option.name] = words.get(value, finite(value))
     return attributes

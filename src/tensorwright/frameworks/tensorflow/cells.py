@@ -20,6 +20,7 @@ _CLASSES += ["GRUCell", "CudnnCompatibleGRUCell", "BasicRNNCell"]
 _ORIGINS = {name.lower(): name for name in _CLASSES}
 _VARIABLE = re.compile(r"(?P<scope>(?:.*/)?(?P<cell>\w+?cell)(?:_\d+)?)/(?P<part>.+)", re.IGNORECASE)
 _OLD_NAMES = {"weights": "kernel", "biases": "bias", "linear/matrix": "kernel", "linear/bias": "bias"}
+_OLD_NAMES |= {"w_0": "kernel", "b": "bias", "w_p_0": "projection/kernel"}
 _OLD_NAME = re.compile(rf"\b({'|'.join(_OLD_NAMES)})$")
 _PEEPHOLES = {"w_f_diag", "w_i_diag", "w_o_diag"}
 

@@ -49,11 +49,13 @@ class Dataflow:
         reached = self._forward([variable, f"{variable}/part_0"], lambda node: node.op in (*_PASSING, "ConcatV2"))
         return [node for node in reached if node.op not in _PASSING]
 
-    def ops_after(self, nodes: list[Node]) -> set[str]:
-        """What is computed from those nodes' outputs within their own name scopes."""
-        scopes = tuple({f"{scope_of(node.name)}/" for node in nodes})
+    def ops_after(self, nodes: list[Node], scopes: tuple[str, ...]) -> set[str]:
+        """What is computed from those nodes' outputs within those name scopes."""
         reached = self._forward([v for node in nodes for v in node.outputs], lambda node: node.name.startswith(scopes))
         return {node.op for node in reached if node.name.startswith(scopes)} - _PASSING
+
+    def reads(self, node: Node, op: str) -> bool:
+        return any(value in self.nodes and self.nodes[value].op == op for value in node.inputs)
 
     def _forward(self, values: Iterable[str], passes: Callable[[Node], bool]) -> Iterator[Node]:
         pending, seen = list(values), set()

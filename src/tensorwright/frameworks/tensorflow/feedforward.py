@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import TypeAlias
 
 from tensorwright.core.layers import Layer, LayerKind
@@ -57,8 +58,12 @@ def _layer(name: str, kind: LayerKind, weights: dict[str, Tensor]) -> Layer:
     return Layer(name, kind, weights, tuple(weight.name for weight in weights.values()))
 
 
+def _leaf(scope: str) -> str:
+    return scope.rpartition("/")[2].lower()
+
+
 def _says(scope: str, pattern: re.Pattern[str]) -> bool:
-    return bool(pattern.search(scope.rpartition("/")[2].lower()))
+    return bool(pattern.search(_leaf(scope)))
 
 
 def _with_bias(name: str, kind: LayerKind, weight: Tensor, parts: Parts, outputs: int) -> Layer | None:
@@ -93,7 +98,10 @@ def _depthwise(scope: str, parts: Parts) -> Layer | None:
     if "kernel" in parts and multiplier > 1 and "bias" not in parts:  # it could as well be a plain convolution
         return None
     outputs = channels * multiplier
-    return _with_bias(scope, "conv", _outputs_first(reshape(kernel, (*window, 1, outputs))), parts, outputs)
+    layer = _with_bias(scope, "conv", _outputs_first(reshape(kernel, (*window, 1, outputs))), parts, outputs)
+    if layer:
+        layer.origin, layer.settings["groups"] = f"DepthwiseConv{len(window)}D", channels
+    return layer
 
 
 def _conv(scope: str, parts: Parts) -> Layer | None:
@@ -112,8 +120,8 @@ def _conv(scope: str, parts: Parts) -> Layer | None:
         return None
     kind: LayerKind = "conv_transpose" if transposed else "conv"
     layer = _with_bias(scope, kind, _outputs_first(kernel), parts, inputs if transposed else outputs)
-    if layer and not certain:
-        layer.notes.append("Some kernels could belong to transposed convolutions; PyTorch stores those the same way.")
+    if layer and certain:
+        layer.origin = f"Conv{kernel.ndim - 2}D{'Transpose' * transposed}"
     return layer
 
 
@@ -124,7 +132,7 @@ def _separable(scope: str, parts: Parts) -> list[Layer]:
     if depthwise is None or kernel.ndim != first["depthwise_kernel"].ndim:
         return []
     pointwise = _with_bias(f"{scope}/pointwise", "conv", _outputs_first(kernel), second, kernel.shape[-1])
-    return [depthwise, pointwise] if pointwise else []
+    return [depthwise, replace(pointwise, origin=depthwise.origin.removeprefix("Depthwise"))] if pointwise else []
 
 
 def _norm(scope: str, parts: Parts) -> Layer | None:
@@ -134,5 +142,7 @@ def _norm(scope: str, parts: Parts) -> Layer | None:
     if {"moving_mean", "moving_variance"} <= parts.keys():
         return _layer(scope, "batch_norm", weights) if parts["moving_mean"].ndim == 1 else None
     # A batch norm written out by its author has these two as well, and keeps its averages elsewhere.
-    is_stateless = parts.keys() == {"gamma", "beta"} and _says(scope, _STATELESS_NORM)
-    return _layer(scope, "layer_norm", weights) if is_stateless else None
+    named = _STATELESS_NORM.search(_leaf(scope))
+    if not named or parts.keys() != {"gamma", "beta"}:
+        return None
+    return replace(_layer(scope, "layer_norm", weights), origin=f"{(named[1] or 'layer').title()}Norm")
