@@ -28,9 +28,7 @@ def deliver(job: Callable[[], Result], as_json: bool) -> int:
     finally:
         bar.clear()
     if as_json:
-        import json
-
-        output = json.dumps(result.to_json(), allow_nan=False)
+        output = report.json(result)
     elif sys.stdout.isatty():
         output = report.text(result, os.get_terminal_size().columns or 80, colour=not os.environ.get("NO_COLOR"))
     else:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from math import prod
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
@@ -46,6 +46,10 @@ class Tensor:
     role: Role = "weight"
     encoding: str | None = None  # how it is stored, where that is not plain: "Q4_K", "sparse"
     quantization: Quantization | None = None  # set where the values are codes, and the file gives their scale
+    size: int = field(init=False)  # elements
+
+    def __post_init__(self) -> None:
+        self.size = prod(self.shape)
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -54,10 +58,6 @@ class Tensor:
     @property
     def ndim(self) -> int:
         return len(self.shape)
-
-    @property
-    def size(self) -> int:
-        return prod(self.shape)
 
     @property
     def nbytes(self) -> int:

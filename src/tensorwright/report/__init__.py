@@ -26,6 +26,18 @@ def html(result: Result) -> str:
     return render(_layout(result).page(result))
 
 
+def json(result: Result) -> str:
+    from json import dumps
+
+    from tensorwright.report.plain import plain
+
+    values = _layout(result).data(result)
+    try:
+        return dumps(values, allow_nan=False, default=plain)
+    except (ValueError, TypeError):  # a NaN or an odd key; most results have neither, and are spared the slow walk
+        return dumps(plain(values), allow_nan=False)
+
+
 def data(result: Result) -> Any:
     from tensorwright.report.plain import plain
 

@@ -36,19 +36,19 @@ def explain(a: Tensor, b: Tensor, change: Change) -> Relation | None:
 
 def _is_plausible(xs: Sequence[float], ys: Sequence[float], error: float) -> bool:
     """A look at the few values that the comparison kept, in plain Python: most tensors go no further."""
-    if not xs:
+    x0 = max(xs, key=abs, default=0.0)
+    if not x0 or not isfinite(x0):
         return True
-    x0, y0 = max(zip(xs, ys, strict=True), key=lambda pair: abs(pair[0]))
-    shift, slack = y0 - x0, 4 * error * (abs(x0) + abs(y0))
-    if not (x0 and isfinite(shift)):
-        return True
-    pairs = list(zip(xs, ys, strict=True))
-    if shift and all(abs(y - x - shift) <= slack for x, y in pairs):
-        return True
-    if abs(shift) > slack / 2 and all(abs(y - x * y0 / x0) <= 4 * error * abs(y) + 1e-7 * slack for x, y in pairs):
-        return True
-    bits = 11 if error > 1e-10 else 24
-    return error < 1e-6 and all((frexp(y)[0] * 2**bits).is_integer() for y in ys)
+    y0 = ys[xs.index(x0)]
+    shift, scale, slack = y0 - x0, y0 / x0, 4 * error * (abs(x0) + abs(y0))
+    bits = 2.0**11 if error > 1e-10 else 2.0**24
+    shifted, scaled, rounded = shift != 0, abs(shift) > slack / 2, error < 1e-6
+    for x, y in zip(xs, ys, strict=True):
+        # Each test is for a clear failure, so that a NaN rules nothing out.
+        shifted = shifted and not abs(y - x - shift) > slack
+        scaled = scaled and not abs(y - x * scale) > slack
+        rounded = rounded and not frexp(y)[0] * bits % 1 > 0
+    return shifted or scaled or rounded
 
 
 def _sample(a: Tensor, b: Tensor) -> tuple[Array, Array]:
