@@ -69,6 +69,21 @@ def test_each_kind_is_recognised_and_rebuilt(name, call, kind, origin):
     torch.testing.assert_close(rebuilt(layer).state_dict(), module.state_dict(), rtol=0, atol=0)
 
 
+def test_a_pickled_module_settles_what_its_state_dict_cannot(tmp_path):
+    import torch
+
+    calls = "nn.Embedding(3, 3), nn.ConvTranspose1d(2, 2, 2), nn.PReLU(3), nn.Bilinear(2, 2, 2), nn.LayerNorm(3, 0.5)"
+    torch.save(build(f"nn.Sequential({calls}, nn.RNN(2, 3, nonlinearity='relu'))"), tmp_path / "whole.pt")
+    with tw.open(tmp_path / "whole.pt") as model:
+        *plain, norm, recurrent = model.layers
+    assert [(layer.kind, layer.origin) for layer in plain] == [
+        ("embedding", "nn.Embedding"),
+        ("conv_transpose", "nn.ConvTranspose1d"),
+        ("prelu", "nn.PReLU"),
+    ]
+    assert (norm.settings, recurrent.rnn.cell, recurrent.notes) == ({"epsilon": 0.5}, "relu", [])
+
+
 def test_attention_is_split_into_query_key_and_value():
     module = build("nn.MultiheadAttention(4, 2)")
     state = dict(reversed(module.state_dict().items()))  # the output first, as a file of another order may have it

@@ -64,12 +64,12 @@ def _settled(model: Model, layers: list[Layer], names: list[str], request: Reque
         return []
     wanted = set(names)
     layers = [layer for layer in layers if not wanted.isdisjoint(layer.sources)]
+    for layer in layers:
+        targets.check_exact(model, layer, request.target)
     if request.target == "pytorch" and (request.framework != "pytorch" or request.sizes):
         claimed = {name for layer in layers for name in layer.sources}
         loose = [name for name in names if name not in claimed]
         layers += settling.unpack_buffers(model, loose, request.framework, request.sizes)
     if request.target == "cudnn" and not layers:
         raise RequestError(f"{model.path} has no recurrent layer to pack; `tensorwright show` lists what it holds")
-    for layer in layers:
-        targets.check_exact(model, layer, request.target)
     return settling.apply_forget_bias(model, settling.apply_sizes(model, layers, request.sizes), request.forget_bias)

@@ -75,7 +75,7 @@ def _constructors(page: Page, port: Port) -> None:
         page.code("modules = {", *_folded(layers), "}")
     if any(layer.unknown for layer in layers):
         page.gap()
-        page.say("The weights load as they are. What follows 'check' is not in them: take it from the source model.")
+        page.say("The weights do not settle what follows 'check': take it from the source model.")
 
 
 def _loading(port: Port) -> str:

@@ -76,7 +76,7 @@ def _fits(result: Fits) -> Page:
         page.table(["cell", "input size", "hidden size", "layers", "bidirectional"], rows, "<>>><")
         page.gap()
         more = f"--all lists the other {len(found) - len(shown):,}. " if len(shown) < len(found) else ""
-        page.say(f"{more}Any size that you know, such as --input-size, narrows the list.")
+        page.say(f"{more}Each RNN option that you add narrows the list.")
     bounds = {"layers": f"{MOST_LAYERS} layers", "hidden_size": f"a hidden size of {MOST_HIDDEN}"}
     if searched := [bound for field, bound in bounds.items() if field not in result.given]:
         page.say(f"The search went up to {' and '.join(searched)}.", "dim")

@@ -7,7 +7,7 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from tensorwright.core.errors import RequestError
@@ -20,7 +20,7 @@ from tensorwright.core.views import split, transpose
 _RECURRENT = re.compile(r"(weight_(?:ih|hh|hr)|bias_(?:ih|hh))(?:_l(\d{1,9})(_reverse)?)?")
 _CELLS = {4: "lstm", 3: "gru", 1: "tanh"}
 _CLASSES: dict[LayerKind, re.Pattern[str]] = {
-    "dense": re.compile(r"(?<!Bi)Linear|Conv1D$"),
+    "dense": re.compile(r"Linear|Conv1D$"),
     "embedding": re.compile("Embedding"),
     "conv": re.compile(r"Conv\dd"),
     "conv_transpose": re.compile(r"ConvTranspose\dd"),
@@ -49,8 +49,8 @@ _SETTINGS = {"eps": "epsilon", "batch_first": "batch_first", "dropout": "dropout
 class _Module:
     name: str
     tensors: dict[str, Tensor]  # its own, by their last names
-    origin: str  # its class, where the file says
-    attributes: Mapping[str, Any]
+    origin: str = ""  # its class, where the file says
+    attributes: Mapping[str, Any] = field(default_factory=dict)
 
     def layer(self, kind: LayerKind, weights: dict[str, Tensor], used: list[Tensor], likely: str) -> Layer:
         settings = {key: self.attributes[name] for name, key in _SETTINGS.items() if name in self.attributes}
@@ -84,7 +84,13 @@ def _modules(model: Model) -> dict[str, _Module]:
         if tensor.role in MODEL_ROLES:
             prefix, _, last = name.rpartition(".")
             owned[prefix][last] = tensor
-    return {name: _Module(name, tensors, "", {}) for name, tensors in owned.items()}
+    modules = {name: _Module(name, tensors) for name, tensors in owned.items()}
+    pickled = model.native if model.format == "pytorch" and model.native else {}
+    for name in modules.keys() & pickled.keys():
+        package, _, kind = pickled[name].kind.rpartition(".")
+        modules[name].origin = f"nn.{kind}" if "torch.nn.modules" in package else kind
+        modules[name].attributes = pickled[name].attributes
+    return modules
 
 
 def _batch_norm(module: _Module) -> Layer | None:
@@ -106,7 +112,8 @@ def _weighted(module: _Module, transposing: bool) -> Layer | None:
     if _is_conv1d(module) or (transposing and last == "c_proj" and weight.ndim == 2 and not module.origin):
         return module.layer("dense", weights | {"weight": transpose(weight)}, used, "transformers.Conv1D")
     kinds = _fitting(weight, weights.get("bias"))
-    kinds = [kind for kind in kinds if _CLASSES[kind].search(module.origin)] or kinds
+    named = [kind for kind in kinds if _CLASSES[kind].search(module.origin)]
+    kinds = named if named or module.origin.startswith("nn.") else kinds  # nn.Bilinear has a Conv1d's shapes
     if not kinds:
         return None
     kind = next((kind for kind in kinds[1:] if _HINTS[kind].search(last)), kinds[0])
