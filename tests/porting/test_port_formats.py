@@ -56,6 +56,11 @@ def test_raw_keeps_names_and_the_optimizer_can_be_kept(checkpoint, tmp_path):
         assert all(np.array_equal(saved[name], source[name]) for name in source)
 
 
+def test_a_tensor_of_any_role_is_kept_by_its_full_name(checkpoint, tmp_path):
+    name = "optimizer.state.0.exp_avg"
+    assert tw.port(checkpoint[0], tmp_path / "out.npy", only=name).copied == [name]
+
+
 def test_a_child_called_model_keeps_its_name(tmp_path):
     import torch
 
@@ -136,6 +141,14 @@ def test_refusals_leave_nothing(tmp_path, output, options, message):
     with pytest.raises(tw.RequestError, match=message):
         tw.port(tmp_path / "in.npz", tmp_path / output, **options)
     assert [path.name for path in tmp_path.iterdir()] == ["in.npz"]
+
+
+def test_a_name_that_is_not_text_is_refused(tmp_path):
+    import torch
+
+    torch.save({"\udc80": torch.ones(1)}, tmp_path / "in.pt")
+    with pytest.raises(tw.RequestError, match="not valid text"):
+        tw.port(tmp_path / "in.pt", tmp_path / "out.npz")
 
 
 def test_the_command(cli, tmp_path):

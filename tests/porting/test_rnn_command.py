@@ -55,6 +55,7 @@ def test_a_path_stays_text_in_the_printed_line(cli, tmp_path):
         ((*SMALL, "--init", "glorot"), "-o BUFFER.npy"),
         ((*SMALL, "--init", "glorious", "-o", "b.npy"), "one of glorot"),
         ((*SMALL, "-o", "b.txt"), "written as .npy"),
+        (("--cell", "gru", "--input-size", 1, "--hidden-size", 10**10, "-o", "b.npy"), "no array can hold"),
         (("--length", 840, "-o", "b.npy"), "give its sizes"),
     ],
 )

@@ -52,6 +52,8 @@ def initialize(
         raise RequestError(f"the forget bias must be a finite number, not {forget_bias}")
     if np.dtype(dtype).kind in "biu":
         raise RequestError(f"a buffer holds floating-point values, not {np.dtype(dtype)}")
+    if rnn.size >= 1 << 59:
+        raise RequestError(f"a {rnn} has {rnn.size:,} values, which no array can hold")
     rng = np.random.default_rng(seed)
     for_biases: dict[str, Initializer] = {"zeros": np.zeros, "uniform": partial(_uniform, 1 / sqrt(rnn.hidden_size))}
     inputs, recurrent = (_drawing(choice, _FOR_MATRICES | for_biases, rng) for choice in (init, recurrent_init))

@@ -25,9 +25,9 @@ class Request:
 
 def plan_port(model: Model, request: Request) -> Plan:
     layers = _recognised(model, request)
-    kept, left_out = selection.sort_out(model, selection.pick(model, layers, request.only), request.optimizer)
+    only, as_stored = (selection.pick(model, layers, patterns) for patterns in (request.only, request.copy))
+    kept, left_out = selection.sort_out(model, only, {*request.only, *request.copy}, request.optimizer)
     plan = Plan(model, left_out=left_out, notes=list(model.notes))
-    as_stored = selection.pick(model, layers, request.copy)
     layers = _settled(model, layers, [name for name in kept if name not in as_stored], request)
     with parsing(model.path):
         if request.target == "cudnn":

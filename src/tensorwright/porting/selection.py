@@ -21,13 +21,13 @@ def pick(model: Model, layers: Sequence[Layer], patterns: Sequence[str]) -> set[
     return picked.union(*whole)
 
 
-def sort_out(model: Model, only: set[str], optimizer: bool) -> tuple[list[str], dict[str, list[str]]]:
-    """The tensors to keep, and the others by the reason for leaving them out."""
+def sort_out(model: Model, only: set[str], named: set[str], optimizer: bool) -> tuple[list[str], dict[str, list[str]]]:
+    """The tensors to keep, and the others by the reason for leaving them out. One `named` in full may have any role."""
     kept: list[str] = []
     left_out: dict[str, list[str]] = {}
     roles = (*MODEL_ROLES, "optimizer") if optimizer else MODEL_ROLES
     for name, tensor in model.items():
-        if tensor.role not in roles:
+        if tensor.role not in roles and name not in named:
             left_out.setdefault(tensor.role, []).append(name)
         elif tensor.element.kind == "string":
             left_out.setdefault("text", []).append(name)

@@ -53,7 +53,7 @@ def apply_sizes(model: Model, layers: list[Layer], sizes: Sizes) -> list[Layer]:
         layers = [_with_cell(layer, sizes["cell"]) for layer in layers]
     stacks = [layer.rnn for layer in layers if layer.rnn]
     if sizes and not any(all(getattr(rnn, field) == value for field, value in sizes.items()) for rnn in stacks):
-        found = f"it holds a {stacks[0]}" if stacks else "it has no recurrent layer, and no flat tensor that fits"
+        found = f"it holds a {stacks[0]}" if stacks else "no recurrent layer needs translating, and no flat tensor fits"
         raise RequestError(f"{model.path} has nothing with {_spelt(sizes)}: {found}; correct or drop those options")
     return layers
 

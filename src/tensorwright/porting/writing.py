@@ -1,5 +1,6 @@
 """A plan as a file: the types and ties that its format can hold, and a word on what it cannot."""
 
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from tensorwright.formats.writers import Content, Writer
 from tensorwright.porting.plan import Plan
 
 _TAGS = {framework: tag for tag, framework in FRAMEWORKS.items()}
+_SURROGATE = re.compile("[\ud800-\udfff]")  # JSON and pickles can hold one alone, and UTF-8 cannot
 _TIES = {
     "pytorch": "Tied tensors still share one storage ({}).",
     "safetensors": "Tied tensors are saved once, with their other names in the metadata ({}); load the file with "
@@ -25,6 +27,8 @@ def content_of(plan: Plan, writer: Writer, output: Path, framework: str | None) 
             f"{output} can hold one tensor, and there are {len(names):,} ({names[0]!r}, {names[1]!r}"
             f"{', ...' if names[2:] else ''}); pick one with --only, or write .npz"
         )
+    if broken := next((name for name in names if _SURROGATE.search(name)), None):
+        raise RequestError(f"{plan.model.path}: the name {broken!a} is not valid text; leave it out with --only")
     tensors = {name: writer.hold(tensor) for name, tensor in plan.tensors.items()}
     for name, tensor in plan.tensors.items():
         if (wide := tensors[name].element) != tensor.element:

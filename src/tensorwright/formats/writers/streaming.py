@@ -1,6 +1,7 @@
 """Copying values to known places in a file, on every core, a block at a time."""
 
 import os
+import shutil
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -72,8 +73,9 @@ def patch(path: Path, parts: Iterable[tuple[int, bytes]]) -> None:
 
 def _create(path: Path, size: int) -> None:
     with path.open("wb") as file:
-        if hasattr(os, "posix_fallocate"):
-            # Only a hint, which spares the file system from finding room at each write. A full disk fails those too.
+        # Only a hint, which spares the file system from finding room at each write. A size that is about to be
+        # refused, such as a sparse tensor's, must not fill the disk first.
+        if hasattr(os, "posix_fallocate") and size < shutil.disk_usage(path).free // 2:
             with suppress(OSError):
                 os.posix_fallocate(file.fileno(), 0, size)
 
