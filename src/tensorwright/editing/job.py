@@ -106,15 +106,13 @@ def _plans(
 ) -> dict[int, Plan]:
     graphs = list(chosen.values())
     doomed = [pick(wanted, graphs, model.path) for wanted in removals]
-    places = [pick(addition.pick, graphs, model.path, addition.side) for addition in additions]
+    places = [(addition, pick(addition.pick, graphs, model.path, addition.side)) for addition in additions]
     taken = set(model).union(*map(names_in, model.graphs))  # so that a new node has one name in every network
     plans = {}
     for position, (index, graph) in enumerate(chosen.items()):
         where = f"network {graph.name!r} of {model.path}" if len(model.graphs) > 1 else str(model.path)
         draft = Draft(graph, where, taken)
-        wanted = [
-            (addition, place) for addition, found in zip(additions, places, strict=True) for place in found[position]
-        ]
+        wanted = [(addition, place) for addition, found in places for place in found[position]]
         for addition, place in wanted:
             attributes = editor.attributes(addition.op, addition.arguments, draft.shape_at(place, addition.side))
             draft.insert(addition.op, attributes, place, addition.side)

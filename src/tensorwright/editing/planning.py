@@ -90,7 +90,7 @@ class Draft:
         before = self._graph
         nodes = running_order(sorted(self._nodes.values(), key=lambda node: self._positions[node.name]))
         old, old_values, values = {node.name: node for node in before.nodes}, _values(before.nodes), _values(nodes)
-        shapes = {name: shape for name, shape in self._shapes.items() if name in values or name not in old_values}
+        shapes = {name: shape for name, shape in self._shapes.items() if name in values or name in self._ends}
         outputs = [Value(value.name, shapes.get(value.name), value.dtype) for value in before.outputs]
         loose = [name for name in self._producers if not self._consumers[name] and name not in self._ends]
         return Plan(

@@ -1,26 +1,20 @@
 """Applying a plan to an NNabla document. Whatever the plan does not name is kept as it is."""
 
-import shutil
-import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from tensorwright.core.errors import RequestError
 from tensorwright.core.graph import Node, Shape
 from tensorwright.core.model import Model
-from tensorwright.core.source import Source
 from tensorwright.editing.nnabla.functions import arguments
 from tensorwright.editing.nnabla.members import write_archive
 from tensorwright.editing.planning import Plan
 from tensorwright.formats.nnabla.binary import unnamed_field
 from tensorwright.formats.nnabla.document import Document
 from tensorwright.formats.nnabla.graphs import functions
-from tensorwright.formats.nnabla.parameters import PARAMETER
 from tensorwright.formats.nnabla.signatures import arguments_key
-from tensorwright.storage import wire
 from tensorwright.storage.prototext import Message, quote, render
-from tensorwright.storage.sources import Memory, Part, stream
 
 _LOOPS = {"RepeatStart", "RepeatEnd", "RecurrentInput", "RecurrentOutput", "Delay"}
 
@@ -33,22 +27,16 @@ class Editor:
         self._model = model
         self._document: Document = model.native
         self._networks = self._document.networks()  # in the order of the model's graphs
-        self._original = {name: render(text) for name, text in self._document.texts.items()}
+        self._original = {name: render(text) for name, text in self._document.parts.items()}
         self._retired: dict[str, set[str]] = {}
         self._as_archive = self._is_archive(output)
-        for message, source in self._document.binaries.values():
-            if field := unnamed_field(message):
-                raise RequestError(
-                    f"cannot edit {source.name}: its binary graph has a field that we cannot name ({field}); "
-                    "have nnabla save it as .nnp first"
-                )
 
     def _is_archive(self, output: Path) -> bool:
         document, suffix = self._document, output.suffix.lower()
         is_renamed = suffix == self._model.path.suffix.lower() and suffix not in (".nntxt", ".prototxt", ".protobuf")
         if suffix == ".nnp" or (is_renamed and document.archive is not None):
             return True
-        fits_text = document.archive is None and (document.texts or not document.tensors)
+        fits_text = document.archive is None and not (document.binaries and document.tensors)
         if fits_text and (suffix in (".nntxt", ".prototxt") or is_renamed):
             return False
         why = " (one release of nnabla misreads another's binary graph)" if suffix == ".protobuf" else ""
@@ -95,13 +83,18 @@ class Editor:
             )
 
     def write(self, path: Path) -> None:
-        document = self._document
+        parts = self._document.parts
+        changed = {name: text for name in parts if (text := render(parts[name])) != self._original[name]}
+        for name in changed.keys() & self._document.binaries:
+            if field := unnamed_field(parts[name]):
+                raise RequestError(
+                    f"cannot edit {self._model.path}: its binary graph has a field that we cannot name ({field}); "
+                    "have nnabla save it as .nnp first"
+                )
         if self._as_archive:
-            changed = [name for name, text in document.texts.items() if render(text) != self._original[name]]
-            write_archive(path, document, changed, self._retired)
+            write_archive(path, self._document, changed, self._retired)
         else:
-            [text] = [*document.texts.values(), *(message for message, _ in document.binaries.values())]
-            path.write_bytes(render(text))
+            path.write_bytes(b"".join(changed.values()))
 
 
 def _discard(message: Message, key: str, field: str, names: set[str]) -> None:

@@ -10,15 +10,14 @@ from tensorwright.core.source import Source
 from tensorwright.formats.nnabla.document import Document, optimizer_of
 from tensorwright.formats.nnabla.parameters import OPTIMIZER, PARAMETER, SOLVER, STATES
 from tensorwright.storage import wire
-from tensorwright.storage.prototext import render
 from tensorwright.storage.records import record
 from tensorwright.storage.sources import Memory, stream
 
 Retired = Mapping[str, Collection[str]]  # an optimizer -> the weights that it no longer trains
 
 
-def write_archive(path: Path, document: Document, changed: Collection[str], retired: Retired) -> None:
-    """`changed` names the text members that were edited."""
+def write_archive(path: Path, document: Document, changed: Mapping[str, bytes], retired: Retired) -> None:
+    """`changed` has the new text of each part that was edited."""
     with zipfile.ZipFile(path, "w") as archive:
         for name, source in _members(document, changed, retired):
             entry = zipfile.ZipInfo(name)
@@ -31,18 +30,18 @@ def write_archive(path: Path, document: Document, changed: Collection[str], reti
             source.verify()
 
 
-def _members(document: Document, changed: Collection[str], retired: Retired) -> Iterator[tuple[str, Source]]:
+def _members(document: Document, changed: Mapping[str, bytes], retired: Retired) -> Iterator[tuple[str, Source]]:
     if document.archive is None:
         yield "nnp_version.txt", Memory("", b"0.1\n")
-    for name in document.archive or [*document.texts, *document.binaries]:
-        if name in document.binaries:  # its graph becomes text, which every release of nnabla reads alike
-            message, source = document.binaries[name]
-            yield f"{name}.nntxt" if document.archive else "network.nntxt", Memory(name, render(message))
-            yield name, Memory(name, _rewritten(_whole(source), lambda n, data: data if n == PARAMETER else None))
-        elif name in changed:
-            yield name, Memory(name, render(document.texts[name]))
-        elif document.archive:
+    for name in document.archive or changed:
+        if document.archive and name not in changed:
             yield name, _without_state(name, document.archive[name], retired)
+        elif name in document.binaries:  # its graph becomes text, which every release of nnabla reads alike
+            yield f"{name}.nntxt" if document.archive else "network.nntxt", Memory(name, changed[name])
+            weights = _rewritten(_whole(document.binaries[name]), lambda n, data: data if n == PARAMETER else None)
+            yield name, Memory(name, weights)
+        else:
+            yield name, Memory(name, changed[name])
 
 
 def _without_state(name: str, member: Source, retired: Retired) -> Source:

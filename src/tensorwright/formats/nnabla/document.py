@@ -23,8 +23,8 @@ class Document:
 
     def __init__(self, probe: Probe, is_text: bool) -> None:
         self.archive = probe.archive if probe.is_zip else None
-        self.texts: dict[str, Message] = {}
-        self.binaries: dict[str, tuple[Message, Source]] = {}  # those with more than parameters, and that rest
+        self.parts: dict[str, Message] = {}
+        self.binaries: dict[str, Source] = {}  # the parts that are binary; their messages leave out the parameters
         self.tensors: list[Tensor] = []
         self.notes: list[str] = []
         self._probe = probe
@@ -45,15 +45,15 @@ class Document:
                 self.notes.append(f"The member {name} is no part of the model, and was not read.")
         elif _kind(name) == "text":
             limits.check_header(source.name, source.size, "text")
-            self.texts[name] = prototext.parse(source.read(), source.name)
+            self.parts[name] = prototext.parse(source.read(), source.name)
             source.verify()
-            self.tensors += parameters.from_text(self.texts[name], source.name)
+            self.tensors += parameters.from_text(self.parts[name], source.name)
         elif _kind(name) == "binary":
             source = _unpacked(source, self._probe.resources) if source.sequential else source
             top = record(source)
             self.tensors += parameters.from_binary(top, source)
-            if (message := binary.decode(top)) and not name.endswith(".optimizer"):
-                self.binaries[name] = message, source
+            if not name.endswith(".optimizer"):
+                self.parts[name], self.binaries[name] = binary.decode(top), source
         else:
             from tensorwright.storage.hdf5 import open_hdf5
 
@@ -61,8 +61,7 @@ class Document:
             self.tensors += parameters.from_hdf5(open_hdf5(source, self._probe.resources), source, self.notes, solver)
 
     def blocks(self, *keys: str) -> list[Message]:
-        parts = [*self.texts.values(), *(message for message, _ in self.binaries.values())]
-        return [block for key in keys for part in parts for block in part.children(key)]
+        return [block for key in keys for part in self.parts.values() for block in part.children(key)]
 
     def networks(self) -> list[Message]:
         """Those that executors run come first: a Console file starts with its training network."""
