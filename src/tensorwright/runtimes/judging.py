@@ -16,7 +16,6 @@ from tensorwright.runtimes.process import Arrays
 
 Drift: TypeAlias = "float | Array"  # a distance; for indices and flags, which of them rounding can flip
 
-SERIOUS = 0.05  # an error beyond this share of a tensor's largest value is never put down to rounding
 HUGE = 1e9  # masks hold such values in place of infinity; they must not set the scale for the rest
 _HUGE_ERROR = 0.01
 
@@ -24,13 +23,14 @@ _HUGE_ERROR = 0.01
 class Precision(NamedTuple):
     name: str
     nudge: float  # a few times the type's relative rounding error
+    serious: float = 0.05  # drift never excuses an error beyond this share of a tensor's largest value
 
 
 # float32 gets the widest margin, since kernels also differ in their order of summation and their approximations.
 FLOAT32 = Precision("float32", 16 * 2.0**-23)
 FLOAT16 = Precision("float16", 4 * 2.0**-11)
 BFLOAT16 = Precision("bfloat16", 4 * 2.0**-8)
-INT8 = Precision("int8", 4 * 2.0**-7)
+INT8 = Precision("int8", 4 * 2.0**-7, 0.25)
 PRECISIONS = {precision.name: precision for precision in (FLOAT32, FLOAT16, BFLOAT16, INT8)}
 
 
@@ -65,7 +65,7 @@ def scale_of(array: Array) -> float:
 def tolerance_of(expected: Array, precision: Precision, drift: Drift) -> float:
     scale = scale_of(expected)
     # Some runtimes flush denormal numbers to zero.
-    return precision.nudge * scale + min(float(drift), SERIOUS * scale) + float(np.finfo(np.float32).tiny)
+    return precision.nudge * scale + min(float(drift), precision.serious * scale) + float(np.finfo(np.float32).tiny)
 
 
 def compare(expected: Array, found: Array, precision: Precision = FLOAT32, drift: Drift = 0.0) -> Gap:
@@ -100,18 +100,19 @@ def is_rounded(array: Array) -> bool:
 
 
 def measure_drift(
-    run: Callable[[Arrays], Arrays], values: Arrays, base: Arrays, precision: Precision, flips: bool
+    run: Callable[[Arrays], Arrays], values: Arrays, base: Arrays, precision: Precision, thorough: bool
 ) -> dict[str, Drift]:
     """How far each of `base` moves when `run` is given factors close to 1 for the rounded among `values`.
 
-    `flips` says that indices or flags are derived from them. A near tie flips in only one direction, so both are tried.
+    `thorough` is for indices and flags, since a near tie flips only now and then and in one direction, and for
+    outputs so small that a few runs may move them little by chance.
     """
     values = {name: value for name, value in values.items() if is_rounded(value)}
     random = np.random.default_rng(0)
     drift: dict[str, Drift] = dict.fromkeys(base, 0.0)
-    for _ in range(4 if flips else 3):
+    for _ in range(5 if thorough else 3):
         nudges = {name: _nudges(value, precision, random) for name, value in values.items()}
-        for sign in (1, -1) if flips else (1,):
+        for sign in (1, -1) if thorough else (1,):
             for name, moved in run({name: 1 + sign * nudge for name, nudge in nudges.items()}).items():
                 if name in base and moved.shape == base[name].shape:
                     drift[name] = _widened(drift[name], base[name], moved)

@@ -4,12 +4,12 @@ import os
 import signal
 import subprocess
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryFile
 from textwrap import shorten
-from typing import Any, Literal, Self, TypeAlias
+from typing import Any, Literal, Self, TypeAlias, TypeVar
 
 from tensorwright.core.elements import Array
 from tensorwright.core.errors import MissingExtraError, RequestError, TensorwrightError
@@ -17,6 +17,8 @@ from tensorwright.runtimes import worker
 
 Arrays: TypeAlias = dict[str, Array]
 RuntimeName: TypeAlias = Literal["onnxruntime", "openvino", "reference"]
+T = TypeVar("T")
+_MOST_REFUSALS = 24
 _EXTRAS = {"onnxruntime": "onnx", "openvino": "openvino", "reference": "onnx"}
 
 
@@ -139,6 +141,23 @@ class Runtime:
         last = self._log.read().decode(errors="replace").strip().splitlines()[-1:]
         how = f"killed by a signal ({signal.strsignal(-status)})" if status < 0 else f"exit status {status}"
         return "; ".join([how, *map(_one_line, last)])
+
+
+def in_batches(items: Sequence[T], run: Callable[[Sequence[T]], object]) -> RunError | None:
+    """Run all the items at once, or else by halves, so that one that a runtime refuses costs only itself.
+
+    Returns the error if no batch ran.
+    """
+    waiting, errors, has_run = [items], list[RunError](), False
+    while waiting and len(errors) < _MOST_REFUSALS:
+        batch = waiting.pop(0)
+        try:
+            run(batch)
+            has_run = True
+        except RunError as error:
+            errors.append(error)
+            waiting += [batch[: len(batch) // 2], batch[len(batch) // 2 :]] if len(batch) > 1 else []
+    return None if has_run else errors[0]
 
 
 def _one_line(message: str) -> str:

@@ -12,6 +12,7 @@ from tensorwright.runtimes.process import Arrays, RunError
 from tensorwright.verification.sides import Side
 
 _INPUTS_ONLY = 4  # nudging the inputs alone misses the rounding of every node, so they are nudged harder
+_FEW = 4
 
 
 class Baseline:
@@ -23,7 +24,7 @@ class Baseline:
 
     @cached_property
     def values(self) -> Arrays:
-        return self.side.trace(self.topology.computed(self.topology.live))
+        return self.side.trace()
 
     def drift(self, precision: Precision) -> dict[str, Drift]:
         if precision not in self._drifts:
@@ -56,7 +57,8 @@ class Baseline:
         return [*nodes, *self.topology.upstream(missing, values)] if missing else nodes
 
     def _measure(self, precision: Precision) -> dict[str, Drift]:
-        flips = any(
+        outputs = [self.values[name] for name in self.topology.outputs if name in self.values]
+        thorough = any(output.size < _FEW for output in outputs) or any(
             not is_float(self.values[name]) and any(self._is_rounded(read) for read in node.inputs)
             for node in self.topology.nodes
             for name in node.outputs
@@ -64,14 +66,14 @@ class Baseline:
         )
         with suppress(RunError):  # as when a nudge changes the length of a NonZero
             if self.side.cutter is not None:
-                return self._nudge_everything(precision, flips)
-        self.side.trace(self.topology.computed(self.values))
-        return self._nudge_inputs(precision, flips)
+                return self._nudge_everything(precision, thorough)
+        self.side.expose(self.topology.computed(self.values))
+        return self._nudge_inputs(precision, thorough)
 
     def _is_rounded(self, name: str) -> bool:
         return name in self.topology.data and name in self.values and is_rounded(self.values[name])
 
-    def _nudge_everything(self, precision: Precision, flips: bool) -> dict[str, Drift]:
+    def _nudge_everything(self, precision: Precision, thorough: bool) -> dict[str, Drift]:
         assert self.side.cutter
         inputs, runtime = self.side.inputs, self.side.runtime
         names = self.topology.computed(self.values)
@@ -82,12 +84,12 @@ class Baseline:
         def run(factors: Arrays) -> Arrays:
             return runtime.run(nudged(inputs, factors) | {factor(name): factors[name] for name in scaled})
 
-        return measure_drift(run, inputs | scaled, self.values, precision, flips)
+        return measure_drift(run, inputs | scaled, self.values, precision, thorough)
 
-    def _nudge_inputs(self, precision: Precision, flips: bool) -> dict[str, Drift]:
+    def _nudge_inputs(self, precision: Precision, thorough: bool) -> dict[str, Drift]:
         inputs, harder = self.side.inputs, precision._replace(nudge=precision.nudge * _INPUTS_ONLY)
         return measure_drift(
-            lambda factors: self.side.runtime.run(nudged(inputs, factors)), inputs, self.values, harder, flips
+            lambda factors: self.side.runtime.run(nudged(inputs, factors)), inputs, self.values, harder, thorough
         )
 
 

@@ -1,6 +1,7 @@
 """The verdict on each output, and the search for faults when it is a mismatch."""
 
 from collections.abc import Callable
+from math import inf
 from typing import Literal, NamedTuple
 
 from tensorwright.core.errors import RequestError
@@ -8,16 +9,15 @@ from tensorwright.runtimes.inputs import keys_for
 from tensorwright.runtimes.judging import (
     FLOAT16,
     FLOAT32,
-    SERIOUS,
+    INT8,
     Gap,
     Precision,
     coarsest,
     compare,
     is_float,
-    scale_of,
 )
 from tensorwright.runtimes.process import Arrays, RunError
-from tensorwright.verification import one_model, two_models
+from tensorwright.verification import one_model, rounding, two_models
 from tensorwright.verification.baseline import Baseline
 from tensorwright.verification.dispute import Dispute
 from tensorwright.verification.outputs import described, paired
@@ -131,10 +131,10 @@ class Comparison:
         gaps = {}
         for name, value in found(f32).items():
             expected = self.reference.outputs(f32)[name]
-            if f32 or not is_float(expected):
+            if f32 or not is_float(expected) or precision == INT8:
                 gaps[name] = self.baseline.gap(name, expected, value, precision)
             else:  # float32 cures it, so all that is left to ask is whether it is serious
-                gaps[name] = compare(expected, value, FLOAT32, SERIOUS * scale_of(expected))
+                gaps[name] = compare(expected, value, FLOAT32, inf)
         return _Judgement(gaps, precision, f32)
 
     def _refuse_random(self) -> None:
@@ -149,9 +149,7 @@ class Comparison:
 def _search(dispute: Dispute) -> list[Finding]:
     try:
         if not dispute.f32:
-            detail = f"The outputs agree with --precision f32, and no one node is where {dispute.precision.name} fails."
-            found = one_model.magnifier(dispute) or one_model.faults(dispute)
-            return found or [unlocalised(detail, "precision", dispute.lowered)]
+            return rounding.faults(dispute)
         same_file = dispute.baseline.side.has_file_of(dispute.candidate)
         found = one_model.faults(dispute) if same_file else two_models.faults(dispute)
         return found or [unlocalised(_sensitivity(dispute) or "No node differs, alone or with its neighbours.")]

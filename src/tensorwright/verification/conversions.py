@@ -1,6 +1,6 @@
 """What a converter did to the nodes that went wrong."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -8,6 +8,7 @@ from tensorwright.core.elements import Array
 from tensorwright.core.graph import Node
 from tensorwright.runtimes.judging import compare, is_float
 from tensorwright.runtimes.process import Arrays
+from tensorwright.verification.results import Cause
 from tensorwright.verification.sides import Side
 from tensorwright.verification.symptoms import Symptom, difference, symptom
 from tensorwright.verification.topology import REARRANGING
@@ -66,29 +67,54 @@ def _rewriting(nodes: list[Node], reference: Side, ours: list[Array], counterpar
         if twin and (changed := _changed_attributes(node, twin)):
             return Symptom("attribute", f"The reference has {'; '.join(changed)}.")
     theirs = [weight for node in counterpart.nodes for weight in _weights(counterpart.side, node)]
-    if [node.op for node in nodes] == ["Conv", "BatchNormalization"] and twins[0] and not twins[1] and theirs:
-        return _folding(nodes[0], nodes[1], reference, theirs[0])
-    for node, twin in zip(nodes, twins, strict=True):
-        if twin is None:
-            return Symptom("unknown", f"The candidate has dropped or rewritten the {node.op}.")
+    if twins[1:] == [None] and twins[0] and (folding := _Folding.of(nodes, reference)):
+        if epsilon := folding.other_epsilon(theirs):
+            detail = f"The batch norm was folded with an epsilon of {epsilon:.1g}, not {folding.epsilon:.1g}."
+            return Symptom("attribute", detail)
+        ours = folding.weights()
+    elif not all(twins):
+        ops = [", ".join(node.op for node in side) or "nothing" for side in (counterpart.nodes, nodes)]
+        cause: Cause = "fusion" if len(nodes) > len(counterpart.nodes) > 0 else "semantics"
+        return Symptom(cause, f"The candidate has {ops[0]} in place of {ops[1]}.")
     precision = counterpart.side.stored
     if any(all(compare(a.reshape(-1), b.reshape(-1), precision).wrong for b in theirs) for a in ours):
         return Symptom("weights", "The candidate has other weights here, or has them in another order.")
     return Symptom("attribute", "The candidate has the same op and weights, so a setting is the likely cause.")
 
 
-def _folding(conv: Node, norm: Node, reference: Side, folded: Array) -> Symptom:
-    """A folded batch norm scales each filter by gamma / sqrt(variance + epsilon), which gives its epsilon away."""
-    kernels, statistics = _weights(reference, conv), _weights(reference, norm)
-    if kernels and len(statistics) == 4 and kernels[0].size == folded.size:
-        gamma, _, _, variance = statistics
-        before, after = (kernel.reshape(len(gamma), -1).astype(float) for kernel in (kernels[0], folded))
+class _Folding(NamedTuple):
+    """A Conv and the batch norm after it, which converters make into one Conv."""
+
+    epsilon: float
+    kernel: Array
+    bias: Array
+    gamma: Array
+    beta: Array
+    mean: Array
+    variance: Array
+
+    @classmethod
+    def of(cls, nodes: list[Node], side: Side) -> Self | None:
+        conv, norm = (_weights(side, node) for node in nodes)
+        if [node.op for node in nodes] != ["Conv", "BatchNormalization"] or not conv or len(norm) != 4:
+            return None
+        bias = conv[1] if len(conv) > 1 else np.zeros_like(norm[0])
+        return cls(nodes[1].attributes.get("epsilon", 1e-5), conv[0].reshape(len(bias), -1), bias, *norm)
+
+    def weights(self) -> list[Array]:
+        scale = self.gamma / np.sqrt(self.variance + self.epsilon)
+        return [self.kernel * scale[:, None], (self.bias - self.mean) * scale + self.beta]
+
+    def other_epsilon(self, theirs: list[Array]) -> float | None:
+        """Each filter is scaled by gamma / sqrt(variance + epsilon). Do they all agree on another epsilon?"""
+        if not theirs or theirs[0].size != self.kernel.size:
+            return None
+        before, after = self.kernel.astype(float), theirs[0].reshape(self.kernel.shape)
         with np.errstate(all="ignore"):
-            epsilons = (gamma * (before * before).sum(1) / (before * after).sum(1)) ** 2 - variance
-        own, used = norm.attributes.get("epsilon", 1e-5), float(np.nanmedian(epsilons))
-        if abs(used - own) > 10 * np.nanmedian(np.abs(epsilons - used)) + 1e-6 * variance.mean():
-            return Symptom("attribute", f"The batch norm was folded with an epsilon of {used:.1g}, not {own:.1g}.")
-    return Symptom("unknown", "The candidate has folded the batch norm into the Conv.")
+            epsilons = (self.gamma * (before * before).sum(1) / (before * after).sum(1)) ** 2 - self.variance
+            used = float(np.median(epsilons))
+            scatter = 10 * np.median(np.abs(epsilons - used)) + 1e-6 * self.variance.mean()
+        return used if abs(used - self.epsilon) > scatter else None
 
 
 def _weights(side: Side, node: Node) -> list[Array]:

@@ -2,10 +2,9 @@
 
 from dataclasses import dataclass, field
 
-from tensorwright.runtimes.judging import FLOAT32, Gap, Precision
+from tensorwright.runtimes.judging import Gap, Precision
 from tensorwright.runtimes.process import Arrays, Runtime
 from tensorwright.verification.baseline import Baseline
-from tensorwright.verification.results import Role
 from tensorwright.verification.sides import Side
 
 
@@ -19,7 +18,3 @@ class Dispute:
     precision: Precision  # whose rounding is allowed for
     f32: bool  # False if the outputs agree in float32, and differ in the precision that a runtime chose
     judges: list[Runtime] = field(default_factory=list)  # third runtimes that were asked
-
-    @property
-    def lowered(self) -> Role:
-        return "reference" if self.candidate.default == FLOAT32 else "candidate"

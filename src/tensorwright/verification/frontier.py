@@ -27,15 +27,11 @@ class Frontier:
         partners = {name: dispute.partners[name] for name in dispute.wrong if name in values}
         self.found = {name: pool.values[other] for name, other in partners.items() if other in pool.values}
         self.wrong = [name for name, value in self.found.items() if self.gap(name, value).wrong]
-        telling = [
-            name
-            for name in values
-            if self.wrong and name in self.reference.data and self.is_telling(name, values[name])
-        ]
-        self.matches: dict[str, list[Match]] = {
-            name: matches for name in telling if (matches := pool.find(values[name], self.drift(name)))
-        }
-        self.ours = self._ours({*telling, *self.wrong})  # the first nodes that are not cleared, in the reference
+        data = [name for name in values if self.wrong and name in self.reference.data]
+        self.telling = {name for name in data if self.is_telling(name, values[name])}
+        searches = ((name, pool.find(values[name], self.drift(name))) for name in data if name in self.telling)
+        self.matches: dict[str, list[Match]] = {name: matches for name, matches in searches if matches}
+        self.ours = self._ours({*self.telling, *self.wrong})  # the first nodes that are not cleared, in the reference
         self.theirs = self._theirs([partners[name] for name in self.wrong])  # and in the candidate
 
     def drift(self, name: str) -> Drift:

@@ -104,4 +104,5 @@ def _feeds(
         return feeding.given(model, slots, recording), []
     feeds = feeding.seeded(model, slots, shapes, seed)
     drawn = ", ".join(f"{name} {value.shape}" for name, value in feeds.items())
-    return feeds, [f"The inputs were random, from seed {seed}: {drawn}. Real ones, with --inputs, may show more."]
+    note = f"The inputs were random, from seed {seed}: {drawn}. Real ones, with --inputs, may show more."
+    return feeds, [note] if feeds else []

@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from tensorwright.core.graph import Node
-from tensorwright.runtimes.judging import FLOAT32, compare, is_float, scale_of
 from tensorwright.runtimes.process import Runtime
 from tensorwright.verification import voting
 from tensorwright.verification.dispute import Dispute
@@ -15,7 +13,6 @@ from tensorwright.verification.trials import Evidence, Finding, blame
 
 _PLAIN = 1e-3  # a relative error that no kernel's approximation explains
 _SHARE = 0.01  # a fainter one must account for this much of the output's, both counted in tolerances
-_LEAP = 8
 
 
 def faults(dispute: Dispute) -> list[Finding]:
@@ -55,7 +52,7 @@ def explained(dispute: Dispute, cases: Sequence[Evidence]) -> list[Finding]:
             findings.append(blame(evidence, sign.cause, side or sign.side, sign.detail + vote))
         else:
             detail = f"Given the same inputs on both sides, {difference(evidence)}.{vote}"
-            findings.append(blame(evidence, "semantics" if dispute.f32 else "precision", side, detail))
+            findings.append(blame(evidence, "semantics", side, detail))
     return findings
 
 
@@ -72,34 +69,3 @@ def _matters(evidence: Evidence, dispute: Dispute) -> bool:
     """A model magnifies a fault as it does rounding, so a far larger error in its output comes from elsewhere."""
     severity = max(gap.severity for gap in dispute.wrong.values())
     return evidence.gap.relative > _PLAIN or evidence.gap.severity > _SHARE * severity
-
-
-def magnifier(dispute: Dispute) -> list[Finding]:
-    """Where rounding to a lower precision turns into a large error, if it does so at one node."""
-    baseline, topology = dispute.baseline, dispute.baseline.topology
-    values, drift = baseline.values, baseline.drift(dispute.precision)
-    shares = {
-        name: float(drift[name]) / scale_of(value)
-        for name, value in values.items()
-        if name in topology.data and is_float(value) and scale_of(value)
-    }
-    if any(shares.get(name, 0) < min(gap.relative, 1) / 4 for name, gap in dispute.wrong.items()):
-        return []  # rounding does not account for it
-
-    def growth(node: Node) -> float:
-        before = max(dispute.precision.nudge, *(shares.get(name, 0) for name in node.inputs))
-        return max(shares.get(name, 0) for name in node.outputs) / before
-
-    node = max((node for node in topology.upstream(dispute.wrong) if node.inputs), key=growth)
-    if growth(node) < _LEAP:
-        return []
-    producers = {topology.producer[name].name for name in node.inputs if name in shares and name in topology.producer}
-    nodes = [other for other in topology.nodes if other.name in producers or other is node]
-    piece = baseline.piece(nodes, topology.used(node))
-    value = values[piece.outputs[0]]
-    evidence = Evidence(nodes, piece, piece.outputs[0], value, value, compare(value, value, FLOAT32))
-    detail = (
-        f"{node.name} magnifies the rounding of its input {growth(node):.0f} times, which {dispute.precision.name} "
-        "cannot bear. The outputs agree with --precision f32."
-    )
-    return [blame(evidence, "precision", dispute.lowered, detail)]

@@ -26,14 +26,13 @@ class Replacement(NamedTuple):
 def first_replacement(frontier: Frontier) -> Replacement | None:
     """The earliest value of the reference that, replaced by one of the candidate, brings the two together again."""
     reference = frontier.reference
-    fed = [name for node in frontier.ours for name in node.inputs if name in frontier.matches]
-    # Values match in any layout, so a node that only puts them in the wrong one has been cleared.
-    rearranged = [name for name in fed if name in reference.producer and reference.producer[name].op in REARRANGING]
+    fed = [name for node in frontier.ours for name in node.inputs if name in frontier.telling]
     results = [name for node in frontier.ours for name in reference.used(node) if name in frontier.values]
-    names = [name for name in dict.fromkeys([*rearranged, *results]) if name not in frontier.replaced]
+    names = list(dict.fromkeys([*(name for name in fed if _is_doubtful(frontier, name)), *results]))
     # A node that the candidate lacks is stood in for by its own input.
-    sources = [name for node in frontier.theirs for name in node.outputs if name in frontier.pool.values]
-    sources += [match.name for name in fed for match in frontier.matches[name]]
+    sources = [name for node in frontier.theirs for name in (*node.outputs, *node.inputs)]
+    sources = [name for name in sources if name in frontier.pool.values]
+    sources += [match.name for name in fed for match in frontier.matches.get(name, ())]
     best: dict[str, tuple[int, Replacement]] = {}
     for score, replacement in _scored(frontier, names, list(dict.fromkeys(sources))):
         if score > (best[replacement.name][0] if replacement.name in best else 0):
@@ -44,6 +43,14 @@ def first_replacement(frontier: Frontier) -> Replacement | None:
         if name in best:
             return best[name][1]
     return None
+
+
+def _is_doubtful(frontier: Frontier, name: str) -> bool:
+    """Whether a cleared value may be wrong after all: in its layout, or in what its square does not show."""
+    node = frontier.reference.producer.get(name)
+    if node is None or node in frontier.ours or name in frontier.replaced:
+        return False
+    return name not in frontier.matches or node.op in REARRANGING
 
 
 def replaced(frontier: Frontier, replacement: Replacement) -> Arrays:

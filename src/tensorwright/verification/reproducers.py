@@ -40,7 +40,7 @@ def save(folder: Path, outputs: Outputs, dispute: Dispute | None, findings: Sequ
                 arrays["output_0"] = evidence.found
             with outputs.stage(data).open("wb") as file:
                 np.savez(file, **arrays)  # type: ignore[arg-type]
-            command = ["tensorwright", "verify", str(model), "--inputs", str(data)]
+            command = ["tensorwright", "verify", str(model), *(["--inputs", str(data)] if arrays else [])]
             command += ["--expect", str(data)] if finding.recorded else []
             finding.fault.repro = command + _options(dispute, finding.recorded)
     return True

@@ -14,11 +14,12 @@ from tensorwright.core.model import Model
 from tensorwright.editing.cutting import Cutter, Piece
 from tensorwright.runtimes.inputs import fitted
 from tensorwright.runtimes.judging import FLOAT32, INT8, PRECISIONS, Precision, coarsest
-from tensorwright.runtimes.process import Arrays, Runtime
+from tensorwright.runtimes.process import Arrays, Runtime, in_batches
 from tensorwright.verification.outputs import paired
 from tensorwright.verification.results import Role, Run
 from tensorwright.verification.topology import Topology
 
+_SMALL = 4096
 _CAST_TO = {10: "float16", 16: "bfloat16", "f16": "float16", "bf16": "bfloat16"}  # ONNX's codes, OpenVINO's names
 
 
@@ -50,15 +51,26 @@ class Side:
             return False
         return all(a == b or filecmp.cmp(a, b, shallow=False) for a, b in zip(ours, theirs, strict=True))
 
-    def trace(self, names: Sequence[str]) -> Arrays:
-        """These values, and the inputs. The runtime is left holding the model that gives them."""
+    def trace(self) -> Arrays:
+        """The inputs, and every value computed from them that the runtime will hand over."""
+        values = dict(self.inputs)
+
+        def run(names: Sequence[str]) -> None:
+            self.expose(names)
+            values.update(self.runtime.run(self.inputs))
+
+        # OpenVINO folds what depends only on shapes, and it is only cuts that need such values.
+        if error := in_batches(self.topology.computed(self.topology.live if self.cutter else self.topology.data), run):
+            raise error
+        return values
+
+    def expose(self, names: Sequence[str]) -> None:
         if self.cutter is None:
             producers = {name: self.topology.producer[name] for name in names}
             self._compile(True, {name: (node.name, node.outputs.index(name)) for name, node in producers.items()})
         else:
             cut = self.cutter.cut([Piece(names, self.inputs)])
             self.runtime.compile(cut.path, cut.inputs, cut.outputs)
-        return self.inputs | self.runtime.run(self.inputs)
 
     @cached_property
     def topology(self) -> Topology:
@@ -68,7 +80,8 @@ class Side:
                 replace(node, inputs=tuple(cutter.reads(next(filter(None, node.outputs))))) if node.subgraphs else node
                 for node in nodes
             ]
-        return Topology(nodes, self.inputs, [output.name for output in self.graph.outputs])
+        small = {name for name, tensor in self.model.items() if tensor.size <= _SMALL}
+        return Topology(nodes, self.inputs, [output.name for output in self.graph.outputs], small)
 
     @cached_property
     def stored(self) -> Precision:

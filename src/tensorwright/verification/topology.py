@@ -14,16 +14,19 @@ REARRANGING = {
 
 
 class Topology:
-    def __init__(self, nodes: Sequence[Node], inputs: Iterable[str], outputs: Iterable[str]) -> None:
+    def __init__(self, nodes: Sequence[Node], inputs: Iterable[str], outputs: Iterable[str], small: set[str]) -> None:
+        """`small` names the weights that are small enough to copy freely."""
         self.nodes, self.outputs = list(nodes), list(outputs)
         self.producer = {name: node for node in nodes for name in node.outputs if name}
         self.data = set(inputs)  # values that depend on the inputs' values
-        self.live = set(self.data)  # those, and the ones that depend only on their shapes
+        self.live = set(self.data)  # those, and what is computed from their shapes or from small weights alone
         self.consumers: dict[str, list[Node]] = defaultdict(list)
         for node in self.upstream(self.outputs):
             for name in node.inputs:
                 self.consumers[name].append(node)
-            if not self.live.isdisjoint(node.inputs):
+            # Runtimes fuse a DequantizeLinear with what it feeds, so it stays with its weight.
+            folds = node.inputs and small.issuperset(filter(None, node.inputs)) and node.op != "DequantizeLinear"
+            if folds or not self.live.isdisjoint(node.inputs):
                 self.live.update(filter(None, node.outputs))
             if not self.data.isdisjoint(node.inputs) and node.op not in _MEASURING:
                 self.data.update(filter(None, node.outputs))

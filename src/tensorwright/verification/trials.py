@@ -8,11 +8,10 @@ from tensorwright.core.elements import Array
 from tensorwright.core.graph import Node
 from tensorwright.editing.cutting import Cutter, Piece, tag
 from tensorwright.runtimes.judging import Gap
-from tensorwright.runtimes.process import Arrays, RunError, Runtime
+from tensorwright.runtimes.process import Arrays, Runtime, in_batches
 from tensorwright.verification.results import Cause, Fault, Role
 
 T = TypeVar("T")
-_MOST_REFUSALS = 24
 
 
 @dataclass
@@ -65,15 +64,11 @@ class Trial:
 def attempt(runtime: Runtime, cutter: Cutter, pieces: Sequence[Piece], f32: bool = True) -> list[Arrays]:
     """Each piece's outputs, or none for a piece that the runtime will not run by itself."""
     results: list[Arrays] = [{} for _ in pieces]
-    waiting, refusals = [[k for k, piece in enumerate(pieces) if piece.outputs]], 0
-    while waiting and refusals < _MOST_REFUSALS:
-        if batch := waiting.pop(0):
-            try:
-                for k, outputs in zip(
-                    batch, Trial(runtime, cutter, [pieces[k] for k in batch], f32).run(), strict=True
-                ):
-                    results[k] = outputs
-            except RunError:
-                refusals += 1
-                waiting += [batch[: len(batch) // 2], batch[len(batch) // 2 :]] if len(batch) > 1 else []
+
+    def run(batch: Sequence[int]) -> None:
+        for k, outputs in zip(batch, Trial(runtime, cutter, [pieces[k] for k in batch], f32).run(), strict=True):
+            results[k] = outputs
+
+    if wanted := [k for k, piece in enumerate(pieces) if piece.outputs]:
+        in_batches(wanted, run)
     return results

@@ -15,8 +15,7 @@ _LEAP = 4  # a fault is a step up in error; a slow climb over the tolerance is n
 
 
 def faults(dispute: Dispute) -> list[Finding]:
-    candidate = dispute.candidate
-    pool = Pool(candidate.trace(candidate.topology.computed(candidate.topology.data)), dispute.precision)
+    pool = Pool(dispute.candidate.trace(), dispute.precision)
     frontier = Frontier(dispute, pool, dispute.baseline.values, [])
     if not frontier.wrong:
         detail = "The difference vanishes when the inner values are exposed, which stops a runtime's fusions."
