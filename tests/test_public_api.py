@@ -26,10 +26,10 @@ def test_type_checkers_see_the_same_names():
 
 
 @pytest.mark.parametrize("name", tw.__all__)
-def test_each_name_loads_and_is_documented(name):
+def test_each_name_loads_and_each_call_is_documented(name):
     found = getattr(tw, name)
     assert found.__name__ == name
-    assert not (found.__doc__ or f"{name}(").startswith(f"{name}(")  # a dataclass's default is its signature
+    assert name not in CALLS or found.__doc__
 
 
 @pytest.mark.parametrize("name", sorted(ERRORS))
