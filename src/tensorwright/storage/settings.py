@@ -9,13 +9,12 @@ MOST_VALUES = 20_000
 MOST_CHARACTERS = 1000
 
 
-def settings(root: object, unwrap: Callable[[Any], object]) -> dict[str, Any]:
+def settings(root: object, unwrap: Callable[[Any], object], room: int = MOST_VALUES) -> dict[str, Any]:
     """What is small and plain under `root`, as JSON values, in bounded time however objects are shared.
 
     `unwrap` turns one of the file's objects into a list, a dict with text keys or a scalar; anything else is left out.
-    It is asked once about each object.
+    It is asked once about each object. `room` is how many nested values to look at.
     """
-    room = MOST_VALUES
     contents: dict[int, tuple[object, object]] = {}  # holds each object, so that its id is not used again
 
     def plain(value: object, above: tuple[int, ...]) -> Any:
@@ -28,7 +27,7 @@ def settings(root: object, unwrap: Callable[[Any], object]) -> dict[str, Any]:
         room -= len(above) > 2  # the root's own entries cost only their place in the file
         most = min(room, MOST_ENTRIES)
         if isinstance(content, dict) and (value is root or len(content) <= most):
-            found = {key[:MOST_CHARACTERS]: plain(item, above) for key, item in content.items()}
+            found = {key[:MOST_CHARACTERS]: plain(item, above) for key, item in content.items() if type(key) is str}
             return {key: item for key, item in found.items() if item is not None} or None
         if isinstance(content, list | tuple) and len(content) <= most:
             items = [plain(item, above) for item in content]

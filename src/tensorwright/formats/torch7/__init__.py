@@ -110,8 +110,8 @@ def _aliases(modules: dict[str, Table], tensors: list[Tensor]) -> dict[str, str]
     paths = {module: path for path, module in modules.items()}
     weights = {tensor.name for tensor in tensors if tensor.role in ("weight", "buffer")}
     aliases = {}
-    for path, container in modules.items():
-        for k, module in enumerate(container.tables("modules"), 1):
+    for listed, path in {container.table("modules"): path for container, path in reversed(paths.items())}.items():
+        for k, module in enumerate(listed.sequence(), 1):
             if module in paths and paths[module] != (other := join(path, f"modules.{k}")):
                 for key in ("weight", "bias", "running_mean", "running_var", "running_std"):
                     if (name := join(paths[module], key)) in weights:

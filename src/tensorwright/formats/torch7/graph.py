@@ -9,7 +9,7 @@ from tensorwright.core.graph import Graph, Node, Value
 from tensorwright.core.source import Source
 from tensorwright.formats.torch7.naming import entries, is_size, join, tensor_at
 from tensorwright.formats.torch7.objects import Table
-from tensorwright.storage.settings import settings
+from tensorwright.storage.settings import MOST_ENTRIES, settings
 
 Flow: TypeAlias = str | list[str]  # what passes between modules: one value, or a Lua table of them
 
@@ -21,7 +21,9 @@ _MOST_USES = 1000  # of the average module; sharing containers could otherwise d
 
 def graphs(source: Source, modules: dict[str, Table], weights: Collection[str]) -> list[Graph]:
     """One for each module that is no part of another, the largest first."""
-    inner = {child for module in modules.values() for child in _children(module)}
+    # Containers can share one list of children, which is then gone through once.
+    distinct = {id(m.fields.get("forwardnodes") or m.fields.get("modules") or m): m for m in modules.values()}
+    inner = {child for module in distinct.values() for child in _children(module)}
     roots = [module for module in modules.values() if module not in inner and "Criterion" not in module.kind]
     builder = _Builder(source, modules, weights)
     return sorted((builder.graph(module, 0) for module in roots), key=lambda graph: -len(graph.nodes))
@@ -91,7 +93,7 @@ class _Builder:
         path = self.paths.get(module, "")
         self.spend(len(module.fields) // 64)
         weights = [name for key, _ in entries(module) if (name := join(path, key)) in self.weights]
-        attributes = settings(module, lambda value: self.setting(value, module))
+        attributes = settings(module, lambda value: self.setting(value, module), MOST_ENTRIES)
         return self.add(path or module.kind, module.kind, inputs + weights, attributes, subgraphs)
 
     def setting(self, value: Any, module: Table) -> object:
@@ -99,7 +101,8 @@ class _Builder:
             return {key: item for key, item in entries(module) if key not in _STATE and not key.startswith("_")}
         if is_size(value):
             return tensor_at("size", value, self.source, "constant").read().tolist()
-        return value.sequence() if isinstance(value, Table) and not value.kind else value
+        listed = isinstance(value, Table) and not value.kind and len(value.fields) <= MOST_ENTRIES
+        return value.sequence() if listed else value
 
     def select(self, flow: Flow, index: int) -> str:
         if isinstance(flow, list):
