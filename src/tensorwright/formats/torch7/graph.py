@@ -79,7 +79,8 @@ class _Builder:
 
     def unroll(self, module: Table, flow: Flow, depth: int) -> Flow:
         """An nngraph gModule. `mapindex` lists a node's inputs, in the order of its arguments."""
-        start, results = module.table("innode").table("data"), {}
+        start = module.table("innode").table("data")
+        results: dict[Table, Flow] = {}
         for data in _node_data(module):
             given: list[Flow] = [flow] if data is start else [results[source] for source in data.tables("mapindex")]
             self.spend(len(given) // 8)

@@ -11,8 +11,9 @@ from tensorwright.core.tensor import Role, Tensor, stored
 from tensorwright.formats.torch7.objects import Storage, Table, View
 from tensorwright.formats.torch7.roles import role_of
 
-_FIRST = ("weight", "weights", "bias", "biases", "running_mean", "running_var", "running_std", "modules")
-_RANKS = {key: rank for rank, key in enumerate((*_FIRST, "forwardnodes"))}
+_FIRST = ("weight", "weights", "bias", "biases", "running_mean", "running_var", "running_std")
+_LISTS = ("modules", "forwardnodes")  # an old gModule has only the second
+_RANKS = {key: rank for rank, key in enumerate(_FIRST + _LISTS)}
 
 
 @dataclass(slots=True, eq=False)
@@ -45,11 +46,10 @@ def entries(table: Table) -> list[tuple[str, Any]]:
         # Later versions of Torch7 write each upvalue as {name, id, value}.
         upvalues = [(k, v.fields if isinstance(v, Table) else {}, v) for k, v in enumerate(table.sequence(), 1)]
         return [(n, f.get("value")) if isinstance(n := f.get("name"), str) else (str(k), v) for k, f, v in upvalues]
-    numbers, words, others = [], [], []
-    for key in table.fields:
-        (words if isinstance(key, str) else numbers if isinstance(key, int | float) else others).append(key)
-    words.sort(key=lambda word: (_RANKS.get(word, len(_RANKS)), word))
-    found = [(str(key), table.fields[key]) for key in sorted(numbers) + words]
+    numbers = sorted(key for key in table.fields if isinstance(key, (int, float)))
+    words = sorted((_RANKS.get(key, len(_RANKS)), key) for key in table.fields if isinstance(key, str))
+    found = [(str(key), table.fields[key]) for key in numbers] + [(key, table.fields[key]) for _, key in words]
+    others = [key for key in table.fields if not isinstance(key, (str, int, float))]
     for k, key in enumerate(others, 1):
         if isinstance(key, tuple):
             found.append((str(key[0]).lower(), table.fields[key]))
@@ -68,7 +68,8 @@ def places(root: object, objects: Iterable[object]) -> Iterator[Place]:
 
     A module that a container lists is named through that container, even if some other path is shorter.
     """
-    lists = {table.table("modules") for table in objects if isinstance(table, Table) and "modules" in table.fields}
+    tables = [table for table in objects if isinstance(table, Table) and table.kind]
+    lists = {table.table(key) for key in _LISTS for table in tables if key in table.fields}
     contained = {module for table in lists for module in table.fields.values() if isinstance(module, Table)}
     top = Place(root)
     queue: deque[Place] = deque([top] if isinstance(root, Table) else [])
