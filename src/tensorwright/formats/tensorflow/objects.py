@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -12,18 +12,20 @@ from tensorwright.storage.messages import Message
 
 _VALUE = "/.ATTRIBUTES/VARIABLE_VALUE"
 _SLOT = "/.OPTIMIZER_SLOT/"
+_CHILDREN, _ATTRIBUTES, _SLOTS = 1, 2, 3  # TrackableObject
+_LONGEST_PATH = 1024  # that we keep for an object; a chain of modules would otherwise take quadratic room
 # Keras numbers its layers and variables, and no author wrote those paths.
 _NUMBERED = re.compile(
-    r"(?:^|/)(?:layer_with_weights-\d|layer-\d|_functional/|_?(?:\w+_)?(?:variables|weights)/\d+$|_(?:layers|operations)/\d)"
+    r"(?:^|/)(?:layer(?:_with_weights)?-\d|_functional/|_(?:layers|operations)/\d|(?:\w*_)?(?:variables|weights)/\d+$)"
 )
-_UNNAMED = re.compile(r"(Variable|variable)(_\d+)?|")
-_OPTIMIZER_PATH = re.compile(r"(?:^|/)\w*optimi[sz]er\w*/")
-_METRIC_PATH = re.compile(r"(?:^|/)(?:keras_api/metrics|_?metrics|_compile_metrics|_loss_tracker)/")
+_UNNAMED = re.compile(r"([Vv]ariable(_\d+)?)?")
+_OPTIMIZER_PATH = re.compile(r"optimi[sz]er[^/]*/")
+_NOT_MODEL = re.compile(r"(?:^|/)(?:_?metrics|_compile_metrics|_loss_tracker)/|/OBJECT_CONFIG_JSON$")
 
 
 class _Saved(NamedTuple):
-    full_name: str  # the variable's own name, which need not be unique
-    in_model: bool  # reached without passing through an optimizer
+    name: str  # the variable's own, which need not be unique; empty if it has none
+    path: str | None  # a way to it that passes through no optimizer; None if there is none
 
 
 def arrange(tensors: Sequence[Tensor], graph: Message) -> list[Tensor]:
@@ -31,17 +33,16 @@ def arrange(tensors: Sequence[Tensor], graph: Message) -> list[Tensor]:
     saved = _walk(graph.children(1))
     rank = {key: k for k, key in enumerate(saved)}
     tensors = sorted(tensors, key=lambda tensor: (rank.get(tensor.name, len(rank)), natural(tensor.name)))
-    training = {t.name for t in tensors if _is_training_state(t.name, saved.get(t.name))}
-    names = _names([t.name for t in tensors if t.name not in training], saved)
+    names = _names([tensor.name for tensor in tensors if not _is_training_state(tensor.name, saved)], saved)
     arranged = []
     for tensor in tensors:
         key = tensor.name
-        tensor = replace(tensor, name=names.get(key) or _state_name(key, saved.get(key), names))
-        if key in training:
-            tensor.role = "optimizer"
-        elif _METRIC_PATH.search(key) or key.endswith("/OBJECT_CONFIG_JSON"):
-            tensor.role = "work"
-        elif tensor.role == "weight":
+        if key not in names:
+            tensor = replace(tensor, name=_state_name(key, saved, names), role="optimizer")
+        elif _NOT_MODEL.search(key) or tensor.role == "work":
+            tensor = replace(tensor, name=names[key], role="work")
+        else:
+            tensor = replace(tensor, name=names[key])
             tensor.role = role_of(tensor)
         arranged.append(tensor)
     return arranged
@@ -54,45 +55,46 @@ def path_of(key: str) -> str:
 
 
 def _walk(nodes: Sequence[Message]) -> dict[str, _Saved]:
-    """Each key, in the order its object was attached: first the model's, then the optimizers'."""
+    """Each key, in the order in which its object was attached: first the model's, then the optimizers'."""
     saved: dict[str, _Saved] = {}
     seen: set[int] = set()
-    optimizers: list[int] = []
-
-    def visit(roots: list[int], in_model: bool) -> Iterator[Message]:
-        stack = roots[::-1]
-        while stack:
-            if (k := stack.pop()) not in seen:
-                children = {child.text(2): child.integer(1) for child in nodes[k].children(1)}
-                if in_model and _is_optimizer(nodes[k], children):
-                    optimizers.append(k)
-                    continue
-                seen.add(k)
-                yield nodes[k]
-                stack += [slot.integer(3) for slot in nodes[k].children(3)][::-1]
-                stack += reversed(children.values())
-
-    for roots, in_model in (([0] if nodes else [], True), (optimizers, False)):
-        for node in visit(roots, in_model):
-            for attribute in node.children(2):
-                saved[attribute.text(3)] = _Saved(attribute.text(2), in_model)
+    stack: list[tuple[int, str | None]] = [(0, "")] if nodes else []
+    optimizers: list[tuple[int, str | None]] = []
+    while stack or optimizers:
+        k, path = (stack or optimizers).pop()
+        if k in seen:
+            continue
+        children = {child.text(2): child.integer(1) for child in nodes[k].children(_CHILDREN)}
+        if path is not None and _is_optimizer(nodes[k], children):
+            optimizers.append((k, None))
+            continue
+        seen.add(k)
+        for attribute in nodes[k].children(_ATTRIBUTES):
+            name = attribute.text(2)
+            saved[attribute.text(3)] = _Saved("" if _UNNAMED.fullmatch(name) else name, path)
+        stack += [(slot.integer(3), None) for slot in reversed(nodes[k].children(_SLOTS))]
+        stack += [(child, _extended(path, name)) for name, child in reversed(children.items())]
     return saved
 
 
+def _extended(path: str | None, name: str) -> str | None:
+    return None if path is None else f"{path}/{name}".removeprefix("/")[:_LONGEST_PATH]
+
+
 def _is_optimizer(node: Message, children: dict[str, int]) -> bool:
-    has_slots = 3 in node
-    return has_slots or {"_iterations", "_variables"} <= children.keys() or {"iter", "decay"} <= children.keys()
+    return _SLOTS in node or {"_iterations", "_variables"} <= children.keys() or {"iter", "decay"} <= children.keys()
 
 
-def _is_training_state(key: str, saved: _Saved | None) -> bool:
-    """A path through an optimizer does not settle it: Keras 3's refers to the weights that it trains."""
-    return not saved.in_model if saved else _SLOT in key or bool(_OPTIMIZER_PATH.search(key))
+def _is_training_state(key: str, saved: dict[str, _Saved]) -> bool:
+    """The key alone does not settle it: Keras 3's optimizer refers to the weights, and may be their shortest path."""
+    return saved[key].path is None if key in saved else _SLOT in key or bool(_OPTIMIZER_PATH.search(key))
 
 
 def _names(keys: Sequence[str], saved: dict[str, _Saved]) -> dict[str, str]:
     """The author's paths; or, where Keras numbered some, the variables' own names, so far as they differ."""
     paths = {key: path_of(key) for key in keys}
-    own = {key: saved[key].full_name for key in keys if key in saved and not _UNNAMED.fullmatch(saved[key].full_name)}
+    own = {key: saved[key].name for key in keys if key in saved and saved[key].name}
+    paths |= {key: saved[key].path or paths[key] for key in own if _NUMBERED.search(paths[key])}
     owners = {key: paths[key][: found.start()] for key in own if (found := _NUMBERED.search(paths[key]))}
     if not owners:
         return paths
@@ -103,12 +105,13 @@ def _names(keys: Sequence[str], saved: dict[str, _Saved]) -> dict[str, str]:
     return paths | {key: name for key, name in chosen.items() if repeats[name] == 1}
 
 
-def _state_name(key: str, saved: _Saved | None, names: dict[str, str]) -> str:
+def _state_name(key: str, saved: dict[str, _Saved], names: dict[str, str]) -> str:
+    """As in `optimizer/dense/kernel/m`."""
     if _SLOT in key:
         variable, _, slot = key.partition(_SLOT)
         optimizer, _, slot = path_of(slot).rpartition("/")
         return f"{optimizer}/{names.get(variable + _VALUE, path_of(variable))}/{slot}"
     path = path_of(key)
-    if saved and (found := _NUMBERED.search(path)) and not _UNNAMED.fullmatch(saved.full_name):
-        return f"{path[: found.start()]}/{saved.full_name}"
+    if key in saved and saved[key].name and (found := _NUMBERED.search(path)):
+        return f"{path[: found.start()]}/{saved[key].name}"
     return path

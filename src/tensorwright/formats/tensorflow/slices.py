@@ -60,7 +60,8 @@ def _join(pieces: Sequence[Piece], corner: tuple[int, ...]) -> Tensor | None:
                     return None
                 parts.append(part)
                 start += part.shape[axis]
-            return concatenate(parts, axis)
+            alike = len({(part.shape[:axis], part.shape[axis + 1 :]) for part in parts}) == 1
+            return concatenate(parts, axis) if alike else None
     return None
 
 

@@ -164,13 +164,13 @@ _PLAIN_BYTES = 64
 
 
 def plain_value(proto: Message) -> Any:
-    """A small tensor of a common type as a number or a flat list, without NumPy; else None."""
+    """One float or a few integers, as a number or a flat list, without NumPy; None for anything else."""
     code, shape = proto.integer(1), shape_of(proto.data(2))
     if (letter := _CODES.get(type_name(code))) is None:
         return None
     field = _CONTENT if _CONTENT in proto else DATA_TYPES[code % 100].field
     occurrences = proto.get(field, [])
-    if sum(map(_size, occurrences)) > _PLAIN_BYTES:
+    if sum(map(_size, occurrences)) > (struct.calcsize(letter) if letter in "fd" else _PLAIN_BYTES):
         return None
     values: list[Any]
     if field in _RAW_LISTS:

@@ -24,14 +24,16 @@ def densify(values: Tensor, shape: tuple[int, ...], sparsity: Table) -> Array:
     return dense
 
 
-def _coordinates(levels: list[Table], most: int) -> list[Array]:
+def _coordinates(levels: list[Table], stored: int) -> list[Array]:
     """For each level, the index there of every stored value."""
+    # Every place of a dense level leads to a value or to a segment, so the file's size bounds their number.
+    most = max(stored, *(len(_indices(level, 2)) for level in levels))
     columns: list[Array] = []
     count = 1
     for level in levels:
         if level.scalar(0, "b") == 0:
             size = level.scalar(1, "i")
-            if count * size > max(most, 1 << 24):
+            if count * size > most:
                 raise ValueError("its levels describe more values than it stores")
             repeats, indices = np.full(count, size), np.tile(np.arange(size), count)
         else:

@@ -16,9 +16,20 @@ def layers(model: Model) -> list[Layer]:
         behaviour.settle(cell, flow)
     found = stacks.layers(recurrent, variables)
     found += feedforward.layers(_unclaimed(variables, found))
+    found += _keras_layers(_unclaimed(variables, found))
     found += opaque.layers(_unclaimed(variables, found), flow)
     position = {name: k for k, name in enumerate(model)}
     return sorted(found, key=lambda layer: position[layer.sources[0]])
+
+
+def _keras_layers(variables: dict[str, Tensor]) -> list[Layer]:
+    """Keras's recurrent and attention layers keep their own layouts in TensorFlow's files."""
+    if not any(name.endswith(("recurrent_kernel", "attention_output/kernel")) for name in variables):
+        return []
+    from tensorwright.frameworks import keras
+
+    found = keras.layers(Model("tf-checkpoint", variables.values()))
+    return [layer for layer in found if layer.kind in ("recurrent", "attention")]
 
 
 def _unclaimed(variables: dict[str, Tensor], found: list[Layer]) -> dict[str, Tensor]:

@@ -9,6 +9,7 @@ from typing import TypeAlias
 from tensorwright.core.layers import Layer, LayerKind
 from tensorwright.core.tensor import Tensor
 from tensorwright.core.views import reshape, transpose
+from tensorwright.frameworks.channels_last import conv_weight
 
 Parts: TypeAlias = Mapping[str, Tensor]  # the variables of one scope, by the last parts of their names
 
@@ -75,10 +76,6 @@ def _with_bias(name: str, kind: LayerKind, weight: Tensor, parts: Parts, outputs
     return None
 
 
-def _outputs_first(kernel: Tensor) -> Tensor:
-    return transpose(kernel, (kernel.ndim - 1, kernel.ndim - 2, *range(kernel.ndim - 2)))
-
-
 def _dense(scope: str, parts: Parts) -> Layer | None:
     kernel = parts.get("kernel")
     if kernel is None or kernel.ndim != 2 or _RECURRENT.search(scope):
@@ -86,7 +83,7 @@ def _dense(scope: str, parts: Parts) -> Layer | None:
     # Any matrix may be called `weights`, so that name needs a bias or a scope to say which way it lies.
     if "weights" in kernel.name.rpartition("/")[2] and "bias" not in parts and not _says(scope, _DENSE):
         return None
-    return _with_bias(scope, "dense", _outputs_first(kernel), parts, kernel.shape[1])
+    return _with_bias(scope, "dense", transpose(kernel), parts, kernel.shape[1])
 
 
 def _depthwise(scope: str, parts: Parts) -> Layer | None:
@@ -98,7 +95,7 @@ def _depthwise(scope: str, parts: Parts) -> Layer | None:
     if "kernel" in parts and multiplier > 1 and "bias" not in parts:  # it could as well be a plain convolution
         return None
     outputs = channels * multiplier
-    layer = _with_bias(scope, "conv", _outputs_first(reshape(kernel, (*window, 1, outputs))), parts, outputs)
+    layer = _with_bias(scope, "conv", conv_weight(reshape(kernel, (*window, 1, outputs))), parts, outputs)
     if layer:
         layer.origin, layer.settings["groups"] = f"DepthwiseConv{len(window)}D", channels
     return layer
@@ -119,7 +116,7 @@ def _conv(scope: str, parts: Parts) -> Layer | None:
     if not certain and (outputs == 1 or _says(scope, _DEPTHWISE)):  # a depthwise kernel would fit too
         return None
     kind: LayerKind = "conv_transpose" if transposed else "conv"
-    layer = _with_bias(scope, kind, _outputs_first(kernel), parts, inputs if transposed else outputs)
+    layer = _with_bias(scope, kind, conv_weight(kernel), parts, inputs if transposed else outputs)
     if layer and certain:
         layer.origin = f"Conv{kernel.ndim - 2}D{'Transpose' * transposed}"
     return layer
@@ -131,7 +128,7 @@ def _separable(scope: str, parts: Parts) -> list[Layer]:
     depthwise, kernel = _depthwise(f"{scope}/depthwise", first), parts["pointwise_kernel"]
     if depthwise is None or kernel.ndim != first["depthwise_kernel"].ndim:
         return []
-    pointwise = _with_bias(f"{scope}/pointwise", "conv", _outputs_first(kernel), second, kernel.shape[-1])
+    pointwise = _with_bias(f"{scope}/pointwise", "conv", conv_weight(kernel), second, kernel.shape[-1])
     return [depthwise, replace(pointwise, origin=depthwise.origin.removeprefix("Depthwise"))] if pointwise else []
 
 
