@@ -87,6 +87,13 @@ def test_old_blobs_take_their_layers_shape(tmp_path, text):
         assert [value.name for value in model.graph.outputs] == ["conv"]
 
 
+def test_an_empty_constant_needs_no_type_and_no_bin(tmp_path):
+    (tmp_path / "empty.xml").write_text("""<net version="11"><layers><layer id="0" name="none" type="Const">
+        <data element_type="dynamic" shape="0" offset="0" size="0"/></layer></layers></net>""")
+    with tw.open(tmp_path / "empty.xml") as model:
+        assert np.asarray(model["none"]).shape == (0,)
+
+
 def test_the_bin_opens_the_model():
     with tw.open(DATA / "v11-int4/model.bin") as by_bin, tw.open(DATA / "v11-int4/model.xml") as by_xml:
         assert list(by_bin) == list(by_xml)

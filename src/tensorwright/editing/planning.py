@@ -48,22 +48,19 @@ class Draft:
 
     def insert(self, op: str, attributes: dict[str, Any], place: Place, side: Side) -> None:
         """Put in a node that keeps its input's shape."""
-        value = self._value_at(place, side)
-        name = self._unused(op)
-        new = self._unused(f"{name}_out")
-        if value in self._shapes:
-            self._shapes[new] = self._shapes[value]
+        value, name = self._value_at(place, side), self._unused(op)
+        producer = self._producers.get(value)
         if isinstance(place, Node) and side == "before":
-            position, inputs, outputs = self._positions[place.name], value, new
-            self._reconnect(place.name, value, new)
-        elif value in self._producers:  # the new node takes over the value, which may be an output
-            position, inputs, outputs = self._positions[self._producers[value]], new, value
-            self._reconnect(self._producers[value], value, new)
+            source, result, rewired = value, self._unused(f"{name}_out"), [place.name]
+        elif producer and value in self._ends:  # the output keeps its name, so the new node gives it
+            source, result, rewired = self._unused(f"{name}_in"), value, [producer]
         else:
-            position, inputs, outputs = -1, value, new
-            for consumer in list(self._consumers[value]):
-                self._reconnect(consumer, value, new)
-        self._put(Node(name, op, (inputs,), (outputs,), attributes), position)
+            source, result, rewired = value, self._unused(f"{name}_out"), list(self._consumers[value])
+        new = result if source == value else source
+        self._copy_shape(value, new)
+        for other in rewired:
+            self._reconnect(other, value, new)
+        self._put(Node(name, op, (source,), (result,), attributes), self._positions[producer] if producer else -1)
 
     def remove(self, name: str) -> None:
         """Take a node out, so that whatever read its output reads its input."""

@@ -6,6 +6,7 @@ The protobuf library would copy a whole message, and stops at 2 GB.
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from tensorwright.core.elements import Array
 from tensorwright.core.errors import FormatError
 from tensorwright.core.source import Source
 
@@ -23,6 +24,25 @@ def varint(data: bytes, position: int) -> tuple[int, int]:
         if byte < 0x80:
             return value & 0xFFFFFFFFFFFFFFFF, position
     raise ValueError("a protobuf number runs past ten bytes")
+
+
+def varint_bytes(number: int) -> bytes:
+    """The encoding of an unsigned number."""
+    return bytes([number]) if number < 0x80 else bytes([number & 0x7F | 0x80]) + varint_bytes(number >> 7)
+
+
+def varints(data: bytes) -> Array:
+    """Every number of a packed field at once, as uint64, seven bits at a time."""
+    import numpy as np
+
+    raw = np.frombuffer(data, np.uint8)
+    ends = np.flatnonzero(raw < 0x80)
+    lengths = np.diff(ends, prepend=-1)
+    numbers = raw[ends].astype(np.uint64)
+    for back in range(1, min(10, lengths.max(initial=0))):
+        longer = lengths > back
+        numbers[longer] = numbers[longer] << np.uint64(7) | raw[ends[longer] - back] & 0x7F
+    return numbers
 
 
 def signed(value: int) -> int:

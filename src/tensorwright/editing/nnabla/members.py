@@ -90,10 +90,6 @@ def _rewritten(message: bytes, change: Callable[[int, bytes], bytes | None]) -> 
         if field.kind != wire.BYTES:
             pieces.append(message[start : field.stop])
         elif (payload := change(field.number, message[field.start : field.stop])) is not None:
-            pieces += [_varint(field.number << 3 | wire.BYTES), _varint(len(payload)), payload]
+            pieces += [wire.varint_bytes(field.number << 3 | wire.BYTES), wire.varint_bytes(len(payload)), payload]
         start = field.stop
     return b"".join(pieces)
-
-
-def _varint(number: int) -> bytes:
-    return bytes([number]) if number < 0x80 else bytes([number & 0x7F | 0x80]) + _varint(number >> 7)

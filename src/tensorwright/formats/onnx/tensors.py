@@ -11,6 +11,7 @@ from tensorwright.formats.datafiles import DataFiles
 from tensorwright.storage.bitstream import BitStream
 from tensorwright.storage.records import Record, content
 from tensorwright.storage.sources import Memory
+from tensorwright.storage.wire import varints
 
 DIMS, TYPE, FLOATS, INT32S, STRINGS, INT64S, NAME, RAW, DOUBLES, UINT64S = 1, 2, 4, 5, 6, 7, 8, 9, 10, 11
 _EXTERNAL, _LOCATION = 13, 14
@@ -83,7 +84,7 @@ def _from_varints(name: str, shape: tuple[int, ...], element: Element, proto: Re
     def load() -> Array:
         import numpy as np
 
-        parts = [np.array([p], np.uint64) if isinstance(p, int) else _varints(content(p)) for p in pieces]
+        parts = [np.array([p], np.uint64) if isinstance(p, int) else varints(content(p)) for p in pieces]
         numbers = np.concatenate(parts).astype(f"u{element.itemsize}")
         _check_count(file, name, shape, len(numbers), count, "numbers")
         if shares_bytes:
@@ -91,20 +92,6 @@ def _from_varints(name: str, shape: tuple[int, ...], element: Element, proto: Re
         return numbers.view(element.carrier)
 
     return Tensor(name, shape, element, Computed(load, file, count if shares_bytes else None))
-
-
-def _varints(data: bytes) -> Array:
-    """Every number of a packed field at once, seven bits at a time."""
-    import numpy as np
-
-    raw = np.frombuffer(data, np.uint8)
-    ends = np.flatnonzero(raw < 0x80)
-    lengths = np.diff(ends, prepend=-1)
-    numbers = raw[ends].astype(np.uint64)
-    for back in range(1, min(10, lengths.max(initial=0))):
-        longer = lengths > back
-        numbers[longer] = numbers[longer] << np.uint64(7) | raw[ends[longer] - back] & 0x7F
-    return numbers
 
 
 def sparse(name: str, proto: Record, origin: Source, data_files: DataFiles) -> Tensor:

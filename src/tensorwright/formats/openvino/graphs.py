@@ -108,7 +108,7 @@ def _value(name: str, layer: Element, port: Element) -> Value:
     shape: Shape | None = tuple(n if (n := int(dim.text or "")) >= 0 else None for dim in port.iterfind("dim"))
     if not shape and layer.find("data[@shape='...']") is not None:
         shape = None  # of unknown rank
-    return Value(name, shape, TYPES.get(precision.lower()))
+    return Value(name, shape, None if precision.lower() == "dynamic" else TYPES.get(precision.lower()))
 
 
 def _plain(text: str) -> Any:

@@ -34,6 +34,7 @@ TYPES = {
     "u3": "uint8",
     "u6": "uint8",
     "nf4": "float32",
+    **dict.fromkeys(("dynamic", "undefined"), "uint8"),  # of an empty Const that stands for an absent input
 }
 _ENCODED_BITS = {"u3": 3, "u6": 6, "nf4": 4}  # types that no array has, and that are widened on reading
 _NF4 = (
@@ -87,13 +88,13 @@ class Weights:
     def _add(self, name: str, place: Element, kind: str, dims: Sequence[int]) -> str:
         name = self.names.unique(name)
         shape, size = checked_shape(self._file, name, dims), int(place.attrib["size"])
-        needed = (prod(shape) * self._bits(name, kind) + 7) // 8
-        if size != needed and kind.lower() != "string":
+        needed = size if kind.lower() == "string" else (prod(shape) * self._bits(name, kind) + 7) // 8
+        if size != needed > 0:
             raise FormatError(
                 f"{self._file} is damaged: tensor {name!r}, {kind} of shape {shape}, needs {needed:,} bytes, "
                 f"and has {size:,}"
             )
-        if source := self.data_files.range(self._bin, int(place.attrib["offset"]), size, name):
+        if source := self.data_files.range(self._bin, int(place.attrib["offset"]), needed, name):
             self.tensors[name] = _tensor(name, shape, kind.lower(), source)
         return name
 
