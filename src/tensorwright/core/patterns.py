@@ -27,6 +27,11 @@ def _matching(names: Collection[str], pattern: str) -> list[str]:
     return [name for name in names if glob.match(name) or parts.search(name)]
 
 
+def natural_order(name: str) -> str:
+    """A sort key in which numbers count by value, and `dense/kernel` comes before `dense_1/kernel`."""
+    return re.sub(r"[0-9]+", lambda number: number[0].zfill(12), name).replace("/", "\0")
+
+
 def suggestion(wanted: str, names: Collection[str]) -> str:
     """The end of an error message: the nearest names, if any is near."""
     from difflib import get_close_matches

@@ -87,6 +87,16 @@ def _links(group: h5g.GroupID) -> list[tuple[bytes, int, int]]:
     return links
 
 
+def child(group: h5py.Group, name: str) -> h5g.GroupID | h5d.DatasetID | None:
+    """What a group holds under that name, unless it is only a link."""
+    links, key = group.id.links, name.encode()
+    return h5o.open(group.id, key) if links.exists(key) and links.get_info(key).type == h5l.TYPE_HARD else None
+
+
+def is_group(item: object) -> bool:
+    return isinstance(item, h5g.GroupID)
+
+
 def datasets(group: h5py.Group, notes: list[str] | None = None) -> Iterator[tuple[str, h5py.Dataset]]:
     """Every dataset below a group, with its path from there, in text order."""
     for path, item in walk(group, notes):
@@ -106,7 +116,7 @@ def attribute(item: h5g.GroupID | h5d.DatasetID, name: str) -> Any:
     values = np.zeros(shape, dtype)
     found.read(values)
     if dtype.kind in "biuf":
-        return values.tolist()
+        return (values if np.isfinite(values).all() else values.astype(str)).tolist()  # JSON has no NaN
     texts = [text.decode(errors="replace") for text in values.ravel().tolist()]
     return texts if shape else texts[0]
 
