@@ -63,7 +63,9 @@ def _rows(graph: Graph, prefix: str, outer: ChainMap[str, str]) -> Iterator[Sequ
 
 def _details(node: Node, known: ChainMap[str, str], results: set[str]) -> list[str]:
     weights = ", ".join(value for value in node.inputs if value and value not in known)
-    attributes = " ".join(f"{key}={_attribute(value)}" for key, value in node.attributes.items())
+    # Nested settings, such as a Keras layer's initializers, would bury the rest.
+    simple = {key: value for key, value in node.attributes.items() if not isinstance(value, dict | None)}
+    attributes = " ".join(f"{key}={_attribute(value)}" for key, value in simple.items())
     outputs = ", ".join(value for value in node.outputs if value in results)
     return [text for text in (weights and f"with {weights}", attributes, outputs and f"→ output {outputs}") if text]
 

@@ -30,8 +30,8 @@ def _add_layer(page: Page, layer: Recurrent, names: list[str]) -> None:
     subject = (words.listing(names) or "The model") + (f" ({layer.origin})" if layer.origin else "")
     page.gap()
     page.say(f"{subject} {'is' if len(names) == 1 else 'are each'} a {layer.rnn or 'recurrent layer'}.", "strong")
-    if layer.rnn and layer.settings:
-        page.say(f"Settings: {', '.join(f'{key}={value}' for key, value in layer.settings.items())}.")
+    if layer.rnn and (settings := [f"{key}={value}" for key, value in layer.settings.items() if value is not None]):
+        page.say(f"Settings: {', '.join(settings)}.")
     for note in layer.notes:
         page.say(f"Note: {words.sentence(note)}")
     if layer.obstacle:
@@ -40,10 +40,10 @@ def _add_layer(page: Page, layer: Recurrent, names: list[str]) -> None:
         return
     gates = [f"{_GATES[gate]} ({gate})" for gate in layer.rnn.gates if gate in _GATES]
     order = f", whose rows hold the gates in the order {', '.join(gates)}" if gates else ""
-    if len(names) == 1 and not any(part.tensors for part in layer.parts):
+    first = layer.parts[0]
+    if len(names) == 1 and not first.tensors:
         page.say(f"The file keeps it as {words.listing(layer.sources, 2)}, in its own layout.")
     page.say(f"In PyTorch's layout it has these parameters{order}.")
-    first = layer.parts[0]
     if len(first.tensors) > 1:
         examples = ", ".join(f"{name} is {gate}" for name, gate in zip(first.tensors, first.gates, strict=True))
         page.say(f"The file has a tensor for each gate, in that order: {examples}.")
@@ -69,4 +69,5 @@ def _where(layer: Recurrent, part: Part) -> str:
     if part.offset is not None:
         return f"{part.offset:,}"
     names = [name.removeprefix(layer.name).lstrip("./") for name in part.tensors]
-    return "" if names in ([], [part.name]) else braced(names)
+    # Of a layer in another layout, only a bias may happen to be stored as it is.
+    return braced(names) if layer.parts[0].tensors and names not in ([], [part.name]) else ""
