@@ -1,3 +1,4 @@
+import hashlib
 import json
 import struct
 
@@ -20,13 +21,23 @@ def test_scales_lie_along_their_own_axis():
     quantized = [recorded for recorded in facts["tensors"] if "scales" in recorded]
     assert {recorded["quantized_dimension"] for recorded in quantized} == {0, 3}
     with tw.open(CASES / "tf2_tflite_int8/model.tflite") as model:
+        by_content = {hashlib.sha256(np.asarray(tensor).tobytes()).hexdigest(): tensor for tensor in model.values()}
         for recorded in quantized:
-            tensor = model[recorded["name"]]
+            tensor = by_content[recorded["sha256"]]
             shape = [n if axis == recorded["quantized_dimension"] else 1 for axis, n in enumerate(tensor.shape)]
             assert np.array_equal(tensor.quantization.scale, np.reshape(recorded["scales"], shape))
             assert np.array_equal(tensor.quantization.zero_point, np.reshape(recorded["zero_points"], shape))
             assert tensor.role == "weight"
         assert model["arith.constant"].role == "constant"
+
+
+@pytest.mark.parametrize("case", ["tf2_tflite_int8", "tf2_tflite_float16"])
+def test_kernels_and_biases_take_their_layers_names(case):
+    with tw.open(CASES / case / "model.tflite") as model:
+        ranks = {name: tensor.ndim for name, tensor in model.items() if tensor.role == "weight"}
+    layers = {"conv2d": 4, "depthwise_conv2d": 4, "dense": 2, "dense_1": 2}
+    parts = (("kernel", 0), ("bias", 1))
+    assert ranks == {f"sequential/{layer}/{part}": n or rank for layer, rank in layers.items() for part, n in parts}
 
 
 def test_the_graph_names_ops_options_and_weights():
@@ -59,6 +70,14 @@ def test_four_bit_codes():
         assert (weight.dtype.name, weight.nbytes) == ("int4", 8)
         assert np.asarray(weight).astype(int).T.ravel().tolist() == list(range(-7, 8))
         assert np.asarray(weight.quantization.scale).item() == pytest.approx(1 / 7)
+
+
+def test_scales_for_blocks_are_another_tensor():
+    with variant("blockwise") as model:
+        weight = model["sequential/dense/kernel"]
+        assert np.array_equal(np.asarray(weight).astype(int), (np.arange(128) * 7 % 15 - 7).reshape(2, 64))
+        assert np.asarray(weight.quantization.scale).tolist() == [[1, 2], [3, 4]]
+        assert model["scales"].role == "buffer"
 
 
 def test_strings():

@@ -14,10 +14,9 @@ from tensorwright.core.values import Absent
 from tensorwright.formats.probe import Probe
 from tensorwright.formats.tensorflow import documents, graphs, names
 from tensorwright.formats.tensorflow.bundle import Bundle
-from tensorwright.formats.tensorflow.nodes import NodeDef
+from tensorwright.formats.tensorflow.nodes import VARIABLE_OPS, NodeDef
 from tensorwright.formats.tensorflow.program import Program, stable
 
-_VARIABLES = ("Variable", "VariableV2", "VarHandleOp")
 _SMALL_BYTES = 256
 
 
@@ -74,13 +73,13 @@ def _variables(probe: Probe, program: Program) -> tuple[list[Tensor], list[str]]
     if index.is_file:
         bundle = Bundle(index, "variables")
         return bundle.tensors(), bundle.notes
-    if any(node.op in _VARIABLES for node in program.nodes):
+    if any(node.op in VARIABLE_OPS for node in program.nodes):
         return _declared(program), ["variables/variables.index is missing, so there are names and shapes but no values"]
     return [], []
 
 
 def _values_elsewhere(program: Program) -> list[str]:
-    count = sum(node.op in _VARIABLES for node in program.nodes)
+    count = sum(node.op in VARIABLE_OPS for node in program.nodes)
     return [f"the values of its variables ({count:,}) are not in this file, but in a checkpoint"] if count else []
 
 
@@ -88,7 +87,7 @@ def _declared(program: Program) -> list[Tensor]:
     """The variables whose shapes a graph records."""
     tensors = []
     for node in program.nodes:
-        if node.op in _VARIABLES:
+        if node.op in VARIABLE_OPS:
             attributes: dict[str, Any] = {key: value for key, value, _ in node.attributes()}
             shape, element = attributes.get("shape"), ELEMENTS.get(attributes.get("dtype", ""))
             if element and shape is not None and None not in shape:

@@ -7,7 +7,7 @@ from itertools import islice
 from tensorwright.core import limits
 from tensorwright.core.errors import parsing
 from tensorwright.core.graph import Graph, Node, Shape, Value, running_order
-from tensorwright.formats.tensorflow.nodes import producer, value_name
+from tensorwright.formats.tensorflow.nodes import VARIABLE_OPS, producer, value_name
 from tensorwright.formats.tensorflow.program import Body, Program, stable
 
 _MOST_SIGNATURES = 64  # each may repeat most of the whole graph, which holds any others
@@ -63,12 +63,16 @@ def _output_shapes(node: Node, shapes: Sequence[Sequence[int | None] | None]) ->
 
 
 def _with_ends(graph: Graph) -> Graph:
-    """A bare graph names no inputs or outputs: they are its placeholders, and the results that nothing uses."""
+    """A bare graph names no inputs or outputs: they are its placeholders, and the results that nothing uses.
+
+    In a graph that trains or saves variables, such results are mostly bookkeeping, so it is given no outputs.
+    """
+    frozen = not any(node.op in VARIABLE_OPS for node in graph.nodes)
     used = {producer(v) for node in graph.nodes for v in (*node.inputs, *node.attributes.get("control_inputs", ()))}
     for node in graph.nodes:
         if node.op == "Placeholder":
             shape = node.attributes.get("shape")
             graph.inputs.append(Value(node.name, None if shape is None else tuple(shape), node.attributes.get("dtype")))
-        elif node.inputs and node.name not in used:
+        elif frozen and node.inputs and node.name not in used:
             graph.outputs.append(Value(node.name, graph.shapes.get(node.name)))
     return graph

@@ -12,6 +12,7 @@ from tensorwright.formats.tensorflow import tensors
 from tensorwright.storage import wire
 from tensorwright.storage.messages import Message, Payload, load
 
+VARIABLE_OPS = ("Variable", "VariableV2", "VarHandleOp")
 _LIST, _TENSOR, _PLACEHOLDER, _FUNCTION = 1, 8, 9, 10  # AttrValue; inside a list, functions are field 9
 
 

@@ -8,7 +8,7 @@ from tensorwright.core.model import Model
 from tensorwright.core.source import Source
 from tensorwright.core.tensor import Tensor
 from tensorwright.formats.probe import Probe
-from tensorwright.formats.tflite import constants, graphs
+from tensorwright.formats.tflite import constants, graphs, naming
 from tensorwright.formats.tflite.flatbuffer import Buffer, Table
 from tensorwright.formats.tflite.graphs import Subgraph
 
@@ -28,6 +28,7 @@ def read(probe: Probe) -> Model:
     for table in root.tables(_SUBGRAPHS):
         tensors = table.tables(0)
         subgraphs.append(Subgraph(table, tensors, table.tables(3), constants.read(source, buffers, tensors, notes)))
+        naming.rename(subgraphs[-1], ops)
     if not subgraphs:
         raise FormatError(f"{source.name} is damaged: it has no subgraph")
     for operator in (operator for subgraph in subgraphs for operator in subgraph.operators):
