@@ -140,13 +140,13 @@ def test_equal_weights_in_a_layer_that_computes_otherwise(tmp_path):
 def test_torch7_against_an_onnx_export(tmp_path):
     import torch
 
-    example = Path(__file__).parents[1] / "data/torch7/cudnn_blstm"
-    layer = torch.nn.LSTM(**json.loads((example / "case.json").read_text())["rnn"][0]["kwargs"]).eval()
+    example = Path(__file__).parents[1] / "data/torch7/cudnn_bgru"
+    layer = torch.nn.GRU(**json.loads((example / "case.json").read_text())["rnn"][0]["kwargs"]).eval()
     layer.load_state_dict(as_tensors(np.load(example / "expected_pytorch.npz")))
 
     def against_export():
-        torch.onnx.export(layer, (torch.zeros(3, 1, layer.input_size),), tmp_path / "lstm.onnx", dynamo=False)
-        return tw.diff(example / "model.t7", tmp_path / "lstm.onnx")
+        torch.onnx.export(layer, (torch.zeros(3, 1, layer.input_size),), tmp_path / "gru.onnx", dynamo=False)
+        return tw.diff(example / "model.t7", tmp_path / "gru.onnx")
 
     assert str(against_export()).startswith("The models are equivalent")
     with torch.no_grad():

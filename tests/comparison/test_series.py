@@ -1,5 +1,8 @@
 """Training runs: verdicts, symptoms, order, folders."""
 
+import shutil
+from pathlib import Path
+
 import numpy as np
 import pytest
 from ml_dtypes import bfloat16
@@ -143,6 +146,17 @@ def test_a_real_run_in_checkpoint_folders(tmp_path, cli):
     cli("diff", tmp_path, "--fail-on", "unchanged,nonfinite", "--only", "2.*", status=0)
     assert "did you mean 'stalled'" in cli("diff", tmp_path, "--fail-on", "staled", status=2).stderr
     assert "no tensor" in cli("diff", tmp_path, "--only", "nothing", status=2).stderr
+
+
+def test_a_folder_of_tensorflow_prefixes_and_its_glob(tmp_path):
+    for file in (Path(__file__).parents[1] / "data/tensorflow/tf1_mlp_adam").glob("model.ckpt-3.*"):
+        for step in (5, 20, 100):
+            shutil.copy(file, tmp_path / file.name.replace("ckpt-3", f"ckpt-{step}"))
+    (tmp_path / "checkpoint").write_text('model_checkpoint_path: "model.ckpt-100"\n')
+    (tmp_path / "events.out.tfevents.1.host").write_bytes(b"\x18\0\0\0\0\0\0\0\xa3\x7fK")
+    for result in (tw.diff(tmp_path), tw.diff(sorted(tmp_path.glob("model.*")))):
+        assert names(result) == [f"model.ckpt-{step}.index" for step in (5, 20, 100)]
+        assert result.same
 
 
 def test_the_first_tensor_to_go_nonfinite_opens_the_report(compare, normal):

@@ -73,7 +73,7 @@ def open_folder(folder: Path, open_model: Callable[[Path], Model], notes: list[s
         models.append(model)
     if len(models) < 2:
         raise RequestError(f"{folder} holds {'only one model' if models else 'no model'}; diff needs two or more")
-    notes.append(f"The files of {folder} are in the order of the numbers in their names.")
+    notes.append("The files were sorted by the numbers in their names.")
     return models
 
 

@@ -58,7 +58,7 @@ def _differences(result: Diff) -> str:
     others = [f"the graphs differ in {count(len(result.graph), 'place')}"] if result.graph else []
     others += [f"the layers differ in {count(len(result.conflicts), 'setting')}"] if result.conflicts else []
     if not differing:
-        return f"{'The tensors are the same, but ' if result.tensors else 'Only '}{listing(others)}"
+        return f"The tensors are the same, but {listing(others)}" if result.tensors else listing(others).capitalize()
     if len(result.files) > 2:
         return "; ".join([_series(result), *others])
     kinds = Counter(row.relation or row.verdict for row in differing)
@@ -135,8 +135,8 @@ def remarks(result: Diff) -> Iterator[str]:
 def _short_names(result: Diff) -> list[str]:
     """Without the folder that they share."""
     names = [str(path) for path in result.files]
-    folder = dirname(commonprefix(names))
-    return [name[len(folder) :].lstrip("/\\") or name for name in names]
+    folder = dirname(commonprefix(names)).rstrip("/")
+    return [name[len(folder) + 1 :] if folder else name for name in names]
 
 
 def files(result: Diff) -> str:

@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from math import hypot, inf, isfinite, prod
+from textwrap import wrap
 from typing import TypeVar
 
 from tensorwright.comparison.results import AdapterCheck, Diff, TensorDiff
@@ -14,6 +15,7 @@ from tensorwright.report.words import count, ranges, sparkline
 _SCREEN = 32  # rows that are listed one by one
 _MOST_OF_A_KIND = 16  # folded rows with one verdict
 _MOST_BARS = 16
+_SHORT_DETAIL = 16  # characters that fit beside the figures
 _NUMBER = re.compile(r"(?<![0-9A-Za-z])(0|[1-9]\d{0,8})(?!\d)")
 _FIGURE = re.compile(r"\d[\d.,e+-]*")
 _STYLES: dict[str, Style] = {"nonfinite": "bad", "changed": "plain", "applied": "good"}
@@ -49,13 +51,16 @@ def tensors(page: Page, result: Diff) -> None:
     for group in groups:
         worst = max(group, key=_size_of_change)
         name = _label([row.name for row in group]) + ("" if worst.role == "weight" else f" [{worst.role}]")
-        lines.append([name, _verdict(worst, series), *(_trend(group) if series else _figures(group, worst))])
-        if worst.detail:
-            lines.append([Styled(f"  {worst.detail}", "warn" if worst.symptom else "dim")])
+        cells = [name, _verdict(worst, series), *(_trend(group) if series else _figures(group, worst))]
+        detail = Styled(worst.detail or "", "warn" if worst.symptom else "dim")
+        if len(detail.text) <= _SHORT_DETAIL:
+            lines.append([*cells, detail])
+        else:
+            lines += [cells, *([Styled(f"  {part}", detail.style)] for part in wrap(detail.text, 76))]
         if worst.paired_by and (result.list_all or worst.paired_by in ("tied", "content", "renamed", "layer order")):
             lines.append([Styled(f"  paired ({worst.paired_by}): {partners(worst)}", "dim")])
     page.gap()
-    page.table(header, lines, "<<<>" if series else "<<>>>")
+    page.table(header, lines, "<<<><" if series else "<<>>><")
     if omitted:
         tally = ", ".join(f"{number:,} {verdict}" for verdict, number in omitted.items())
         page.say(f"Not listed: {tally}. --all lists every tensor.", "dim")
@@ -115,7 +120,7 @@ def _verdict(row: TensorDiff, series: bool) -> Styled:
 def _figures(group: list[TensorDiff], worst: TensorDiff) -> list[Cell]:
     steps = [row.steps[0] for row in group]
     if steps[0].changed is None or worst.verdict == "unchanged":
-        return []
+        return ["", "", ""]
     changed, size = sum(step.changed or 0 for step in steps), sum(prod(row.shapes[0] or ()) for row in group)
     share = "all" if changed == size else f"{changed:,}" if 100 * changed < size else f"{100 * changed // size}%"
     return [share, _percent(worst.steps[0].relative), _figure(max(step.max_abs or 0 for step in steps))]
