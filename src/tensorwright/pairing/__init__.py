@@ -19,6 +19,7 @@ def pair(left: Model, right: Model, rearrange: bool = True) -> Pairing:
         if rearrange and ours and theirs and ours != theirs:
             from tensorwright.pairing.layers import layer_by_layer
 
+            pairing.across_frameworks = True
             layer_by_layer(pairing, (ours, theirs))
         elif {ours, theirs} <= {"keras", "tensorflow", None}:
             from tensorwright.pairing.numbering import through_numbering
@@ -38,6 +39,7 @@ def _framework(model: Model) -> str | None:
 
 
 def _pair_leftovers(pairing: Pairing, rearrange: bool) -> None:
+    from tensorwright.core.blocks import blocks
     from tensorwright.pairing import fused, llama_cpp, scales
 
     names.through_prefixes(pairing)
@@ -50,3 +52,5 @@ def _pair_leftovers(pairing: Pairing, rearrange: bool) -> None:
         pairing.pass_over("training state and work buffers", lambda t: t.role in ("optimizer", "gradient", "work"))
         pairing.pass_over("step counters", lambda t: t.name.endswith("num_batches_tracked"))
         pairing.pass_over("constants of a graph", lambda t: t.role == "constant")
+        in_graphs = {tensor for model in pairing.models if model.framework == "onnx" for tensor in model.values()}
+        pairing.pass_over("a graph's zero states", lambda t: t in in_graphs and not any(b.any() for b in blocks(t)))

@@ -39,7 +39,6 @@ def layer_by_layer(pairing: Pairing, names: tuple[str, str]) -> None:
     for match in matches:
         notes |= dict.fromkeys(_pair_weights(pairing, match) + _compare_settings(pairing, match))
     pairing.notes += [f"Compared layer by layer in PyTorch's layout, as {names[0]} against {names[1]}.", *notes]
-    pairing.across_frameworks = True
 
 
 def _layers(pairing: Pairing, side: int, framework: str) -> list[Layer]:

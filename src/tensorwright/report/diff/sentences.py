@@ -120,7 +120,10 @@ def remarks(result: Diff) -> Iterator[str]:
         by_role[row.role].append(row)
     if len(by_role) > 1 and not result.same:
         yield " ".join(f"{name}: {_tally(by_role[role])}." for role, name in _ROLES.items() if role in by_role)
-    symptoms = Counter(row.symptom for row in result.tensors)
+    applied = [check for check in result.adapter if check.status == "applied" and check.scale]
+    if faint := sum(1 for check in applied if (check.fitted_scale or 0) / (check.scale or 1) < 0.9):
+        yield f"Rounding to the merged model's type lost part of {count(faint, 'update')}: see the scale found."
+    symptoms = Counter(() if result.adapter else (row.symptom for row in result.tensors))
     if symptoms["exploding"]:
         yield f"The updates of {count(symptoms['exploding'], 'weight')} explode."
     if symptoms["rounding"]:
