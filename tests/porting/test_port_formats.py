@@ -144,11 +144,10 @@ def test_refusals_leave_nothing(tmp_path, output, options, message):
 
 
 def test_a_name_that_is_not_text_is_refused(tmp_path):
-    import torch
-
-    torch.save({"\udc80": torch.ones(1)}, tmp_path / "in.pt")
+    header = json.dumps({"\udc80": {"dtype": "U8", "shape": [1], "data_offsets": [0, 1]}}).encode()
+    (tmp_path / "in.safetensors").write_bytes(len(header).to_bytes(8, "little") + header + b"x")
     with pytest.raises(tw.RequestError, match="not valid text"):
-        tw.port(tmp_path / "in.pt", tmp_path / "out.npz")
+        tw.port(tmp_path / "in.safetensors", tmp_path / "out.npz")
 
 
 def test_the_command(cli, tmp_path):

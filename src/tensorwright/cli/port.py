@@ -23,6 +23,11 @@ from tensorwright.cli.rnn_options import rnn_options
 @click.option("--optimizer", is_flag=True, help="Keep optimizer state, as it is stored.")
 @rnn_options
 @click.option("--forget-bias", type=float, metavar="X", help="What a TensorFlow 1 LSTM cell added at run time.")
+@click.option(
+    "--gate-activation",
+    type=click.Choice(["sigmoid", "hard_sigmoid"]),
+    help="What a Keras LSTM or GRU used, for a file of weights alone.",
+)
 @force_option
 @json_option
 def command(source: Path, output: Path, as_json: bool, **options: Any) -> int:

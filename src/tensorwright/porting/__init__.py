@@ -37,6 +37,7 @@ def port(
     bidirectional: bool | None = None,
     projection: int | None = None,
     forget_bias: float | None = None,
+    gate_activation: str | None = None,
     force: bool = False,
 ) -> Port:
     """Write a model's weights to `output`, whose suffix picks the format, in the names and layouts of `to`.
@@ -48,7 +49,7 @@ def port(
     given = {"cell": cell, "input_size": input_size, "hidden_size": hidden_size, "layers": layers}
     given |= {"bidirectional": bidirectional, "projection": projection}
     sizes = {field: value for field, value in given.items() if value is not None}
-    translating = bool(sizes) or forget_bias is not None
+    translating = bool(sizes) or forget_bias is not None or gate_activation is not None
     _check_choices(from_, to, raw, translating)
     target = None if raw else to or ("pytorch" if writer.format == "pytorch" or translating else None)
     with nullcontext(source) if isinstance(source, Model) else frameworks.open(source) as model:
@@ -57,8 +58,17 @@ def port(
         framework = from_ or model.framework
         if not raw and framework == "pytorch":
             target = target or framework
-        single = writer.format == "npy"
-        request = Request(framework, target, _patterns(only), _patterns(copy), optimizer, sizes, forget_bias, single)
+        request = Request(
+            framework,
+            target,
+            _patterns(only),
+            _patterns(copy),
+            optimizer,
+            sizes,
+            forget_bias,
+            gate_activation,
+            single=writer.format == "npy",
+        )
         plan = plan_port(model, request)
         content = content_of(plan, writer, output, target or framework)
         with outputs:
@@ -83,7 +93,7 @@ def _check_choices(source: str | None, target: str | None, raw: bool, translatin
         if choice is not None and choice not in choices:
             raise RequestError(f"{option} must be one of {', '.join(choices)}, not {choice!r}")
     if raw and (target or translating):
-        raise RequestError("--raw copies tensors as they are stored, so it takes no --to, RNN options or --forget-bias")
+        raise RequestError("--raw copies tensors as they are stored, so it takes no --to and no options for RNNs")
 
 
 def _patterns(patterns: str | Sequence[str]) -> Sequence[str]:

@@ -20,6 +20,7 @@ class Request:
     optimizer: bool
     sizes: settling.Sizes
     forget_bias: float | None
+    gate_activation: str | None
     single: bool  # whether the output has room for only one tensor
 
 
@@ -64,6 +65,7 @@ def _settled(model: Model, layers: list[Layer], names: list[str], request: Reque
         return []
     wanted = set(names)
     layers = [layer for layer in layers if not wanted.isdisjoint(layer.sources)]
+    layers = settling.apply_gate_activation(model, layers, request.gate_activation)
     for layer in layers:
         targets.check_exact(model, layer, request.target)
     if request.target == "pytorch" and (request.framework != "pytorch" or request.sizes):

@@ -59,14 +59,29 @@ def apply_sizes(model: Model, layers: list[Layer], sizes: Sizes) -> list[Layer]:
 
 
 def _with_cell(layer: Layer, cell: str) -> Layer:
-    if layer.rnn is None or layer.settings.get("nonlinearity", cell) is not None:
+    if layer.rnn is None or not _is_open(layer, "nonlinearity"):
         return layer
-    return replace(layer, rnn=replace(layer.rnn, cell=cell), settings=layer.settings | {"nonlinearity": cell}, notes=[])
+    return replace(_filling(layer, "nonlinearity", cell), rnn=replace(layer.rnn, cell=cell))
+
+
+def apply_gate_activation(model: Model, layers: list[Layer], given: str | None) -> list[Layer]:
+    """A Keras file of weights alone does not record it, and that is then the layer's obstacle."""
+    waiting = [layer for layer in layers if _is_open(layer, "gate_activation")]
+    if given is None and waiting:
+        raise RequestError(
+            f"{model.path}: a file of weights alone does not say whether the gates of {waiting[0].name!r} use sigmoid "
+            "(the default since TensorFlow 2) or hard_sigmoid (before it); give --gate-activation, "
+            "or port the whole model"
+        )
+    if given is not None and not waiting:
+        raise RequestError(f"{model.path} has no layer whose gate activation is unknown; drop --gate-activation")
+    cleared = (replace(layer, obstacle=None) if _is_open(layer, "gate_activation") else layer for layer in layers)
+    return [_filling(layer, "gate_activation", given) for layer in cleared]
 
 
 def apply_forget_bias(model: Model, layers: list[Layer], given: float | None) -> list[Layer]:
     """The layers with TensorFlow 1's forget bias folded in. The option fills in only what the file lacks."""
-    waiting = [layer for layer in layers if layer.settings.get("forget_bias", 0) is None]
+    waiting = [layer for layer in layers if _is_open(layer, "forget_bias")]
     if given is None and waiting:
         raise RequestError(
             f"{model.path}: the LSTM {waiting[0].name!r} adds a forget bias at run time, which the file does not "
@@ -79,10 +94,16 @@ def apply_forget_bias(model: Model, layers: list[Layer], given: float | None) ->
         if not any(isclose(given, value, rel_tol=1e-6) for value in known):
             found = f"its LSTM adds {known[0]:g} at run time" if known else "it has no LSTM to translate"
             raise RequestError(f"--forget-bias {given:g} does not apply to {model.path}: {found}; drop the option")
-    for k, layer in enumerate(layers := list(layers)):
-        if layer.settings.get("forget_bias", 0) is None:
-            layers[k] = replace(layer, settings=layer.settings | {"forget_bias": given})
-    return [fold_forget_bias(layer) for layer in layers]
+    return [fold_forget_bias(_filling(layer, "forget_bias", given)) for layer in layers]
+
+
+def _is_open(layer: Layer, setting: str) -> bool:
+    """Whether the layer has the setting, and the file does not give its value."""
+    return setting in layer.settings and layer.settings[setting] is None
+
+
+def _filling(layer: Layer, setting: str, value: object) -> Layer:
+    return replace(layer, settings=layer.settings | {setting: value}) if _is_open(layer, setting) else layer
 
 
 def _spelt(sizes: Sizes) -> str:

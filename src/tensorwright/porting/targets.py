@@ -37,8 +37,8 @@ def to_pytorch(plan: Plan, layers: list[Layer], framework: str | None) -> None:
     reordered = any("flattened" in layer.settings for layer in layers)
     if framework in _CHANNELS_LAST and {"conv", "dense"} <= {layer.kind for layer in layers} and not reordered:
         plan.notes.append(
-            "The source's maps run channels last, and no dense layer's columns were reordered. If the model "
-            "flattens a map, do so in that order: x.movedim(1, -1).flatten(1)."
+            "No dense layer's columns were reordered. If the source flattens a channels-last map, flatten in that "
+            "order too: x.movedim(1, -1).flatten(1)."
         )
 
 

@@ -17,6 +17,8 @@ def inexact(layer: Layer) -> str | None:
     """What the layer computes that neither PyTorch's stock module nor cuDNN does."""
     settings = layer.settings
     if layer.rnn:
+        if layer.rnn.cell == "gru" and settings.get("reset_after", True) is None:
+            return "the file does not say whether its reset gate acts before or after the recurrent matrix"
         if layer.rnn.cell == "gru" and not settings.get("reset_after", True):
             return "it is a GRU that applies its reset gate before the recurrent matrix, not after"
         if len(layer.rnn.gates) > 1 and settings.get("gate_activation", "sigmoid") != "sigmoid":
