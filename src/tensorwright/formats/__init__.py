@@ -6,7 +6,10 @@ from pathlib import Path
 from tensorwright.core.errors import FormatError, parsing
 from tensorwright.core.model import Model
 from tensorwright.formats import registry
+from tensorwright.formats.folders import holds_series
 from tensorwright.formats.probe import Probe
+
+_MOST_ENTRIES = 200  # a folder of more is a data set, and looking into each file would be slow
 
 
 class NotAModelError(FormatError):
@@ -32,7 +35,27 @@ def read_probe(probe: Probe) -> Model:
         for reader in chain(registry.built_in(probe), registry.plug_ins()):
             if reader.matches(probe):
                 return reader.read(probe)
+        if probe.is_folder and (model := _only_model(probe)) is not None:
+            return model
         raise _unclaimed(probe)
+
+
+def _only_model(folder: Probe) -> Model | None:
+    """The model of a folder in which every file that some format claims is part of the same one."""
+    if len(folder.names) > _MOST_ENTRIES or holds_series(folder, folder.names):
+        return None
+    claimed = [folder.path / name for name in folder.names if name[0] != "." and _is_claimed(folder.path / name)]
+    if not claimed:
+        return None
+    model = read_probe(folder.at(claimed[0]))
+    return model if {*claimed} <= {*folder.opened, *model.files} else None
+
+
+def _is_claimed(path: Path) -> bool:
+    probe = Probe(path)
+    with probe.resources, parsing(path):
+        readers = chain(registry.built_in(probe), registry.plug_ins())
+        return bool(probe.head) and any(reader.matches(probe) for reader in readers)
 
 
 def _unclaimed(probe: Probe) -> FormatError:

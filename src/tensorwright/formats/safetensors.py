@@ -1,13 +1,18 @@
 """safetensors: the length of a JSON header, the header, then the tensors end to end."""
 
 import json
+from itertools import pairwise
+from typing import Any
 
 from tensorwright.core import limits
 from tensorwright.core.elements import ELEMENTS
 from tensorwright.core.errors import FormatError
 from tensorwright.core.model import Model
+from tensorwright.core.patterns import natural_order
 from tensorwright.core.roles import role_by_name
-from tensorwright.core.tensor import packed, stored
+from tensorwright.core.source import Source
+from tensorwright.core.tensor import Tensor, packed, stored
+from tensorwright.formats.folders import read_json
 from tensorwright.formats.probe import Probe
 
 DTYPES = {
@@ -37,23 +42,48 @@ def read(probe: Probe) -> Model:
     limits.check_header(source.name, length)
     source.check_range(8, length, "its header")
     header = json.loads(source.read(8, length))
-    metadata = header.pop("__metadata__", None) or {}
-    tensors = []
-    for name, entry in header.items():
-        if entry["dtype"] not in DTYPES:
-            raise FormatError(f"{source.name}: tensor {name!r} has the unknown type {entry['dtype']!r}")
-        element, (start, stop) = ELEMENTS[DTYPES[entry["dtype"]]], entry["data_offsets"]
-        describe = packed if element.bits < 8 else stored
-        tensor = describe(name, entry["shape"], element, source, 8 + length + start, role=role_by_name(name))
-        if type(start) is not int or start < 0 or stop - start != (tensor.size * element.bits + 7) // 8:
-            raise FormatError(f"{source.name} is damaged: bytes {start} to {stop} do not fit {tensor!r}")
-        tensors.append(tensor)
+    stated = header.pop("__metadata__", None) or {}
+    tensors = [_tensor(name, entry, source, 8 + length) for name, entry in header.items()]
+    spare = source.size - 8 - length - _bytes_used(header, source)
+    # The library sorts by type and then as text, which puts layer 10 before layer 2. Another order is the writer's own.
+    if all(a.name < b.name or a.element is not b.element for a, b in pairwise(tensors)):
+        tensors.sort(key=lambda tensor: natural_order(tensor.name))
     # save_model drops all but one name of a tied tensor, and records them here.
-    aliases = {k: v for k, v in metadata.items() if isinstance(v, str) and v in header and k not in header}
+    aliases = {k: v for k, v in stated.items() if isinstance(v, str) and v in header and k not in header}
+    metadata = {key: value for key, value in stated.items() if key not in aliases}
+    if (
+        probe.path.name == "adapter_model.safetensors"
+        and (config := probe.path.with_name("adapter_config.json")).is_file()
+    ):
+        metadata["adapter_config"] = read_json(probe, config)
     return Model(
         "safetensors",
         tensors,
-        framework=FRAMEWORKS.get(metadata.get("format", "")),
-        metadata={key: value for key, value in metadata.items() if key not in aliases},
+        framework=FRAMEWORKS.get(stated.get("format", "")),
+        metadata=metadata,
         aliases=aliases,
+        notes=[f"{spare:,} bytes belong to no tensor, so the safetensors library refuses this file."] if spare else [],
     )
+
+
+def _tensor(name: str, entry: dict[str, Any], source: Source, base: int) -> Tensor:
+    if entry["dtype"] not in DTYPES:
+        raise FormatError(f"{source.name}: tensor {name!r} has the unknown type {entry['dtype']!r}")
+    element, (start, stop) = ELEMENTS[DTYPES[entry["dtype"]]], entry["data_offsets"]
+    describe = packed if element.bits < 8 else stored
+    tensor = describe(name, entry["shape"], element, source, base + start, role=role_by_name(name))
+    if type(start) is not int or start < 0 or stop - start != (tensor.size * element.bits + 7) // 8:
+        raise FormatError(f"{source.name} is damaged: bytes {start} to {stop} do not fit {tensor!r}")
+    return tensor
+
+
+def _bytes_used(header: dict[str, Any], source: Source) -> int:
+    """Two names may share a whole range, as a tie, but not part of one."""
+    ranges = {tuple(entry["data_offsets"]): name for name, entry in header.items()}
+    used, end, last = 0, 0, ""
+    for start, stop in sorted(ranges):
+        if start < min(end, stop):
+            raise FormatError(f"{source.name} is damaged: the bytes of {last!r} and {ranges[start, stop]!r} overlap")
+        if start < stop:
+            used, end, last = used + stop - start, stop, ranges[start, stop]
+    return used
