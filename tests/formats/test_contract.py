@@ -18,8 +18,6 @@ from tensorwright.formats import registry
 from tensorwright.formats.probe import Probe
 
 TEXT_GRAPHS = (".nntxt", ".pbtxt")  # these have no end mark, so one that is cut short may still be sound
-# Their own libraries write these in a moment, so their tests do, and keep no sample.
-WRITTEN_BY_THEIR_TESTS = {"orbax"}
 
 
 @pytest.fixture(params=SAMPLES, ids=str)
@@ -51,7 +49,7 @@ def test_every_format_has_a_sample():
             return next(reader for reader in registry.built_in(probe) if reader.matches(probe))
 
     claimed = {claimant(sample).__name__.rpartition(".")[2] for sample in SAMPLES}
-    assert claimed | WRITTEN_BY_THEIR_TESTS == {row.module for row in registry.ROWS}
+    assert claimed == {row.module for row in registry.ROWS}
 
 
 def test_values_are_those_that_the_framework_saved(sample):

@@ -7,6 +7,7 @@ from functools import lru_cache
 from itertools import pairwise
 from math import prod
 
+from tensorwright.core.patterns import natural_order
 from tensorwright.inspection.summary import Entry
 from tensorwright.report import words
 
@@ -108,7 +109,7 @@ def _parse(label: str) -> tuple[tuple[str, ...], tuple[int, ...]]:
 def _in_order(labels: list[str], scattered: bool) -> list[str]:
     """The file's order, unless that is only alphabetical, which puts 10 before 2."""
     if scattered or labels == sorted(labels) or all(label[:-1].isdigit() for label in labels):
-        return sorted(labels, key=lambda label: _NUMBER.sub(lambda number: number[0].zfill(12), label))
+        return sorted(labels, key=natural_order)
     return labels
 
 

@@ -32,11 +32,8 @@ def add_tree(page: Page, summary: Summary) -> None:
             entries = [entry for entry in entries if entry.role != "constant" or entry.unhealthy] or entries
         rows = _overview(tree(entries, fold=len(entries) > _UNFOLDED))
     last = ["min", "max", "mean", "std", "histogram"] if request.stats else ["type", "parameters"]
-    lines = [
-        line
-        for row in (rows if request.patterns or request.all else _ends(rows))
-        for line in _lines(row, request.stats)
-    ]
+    shown = rows if request.patterns or request.all or len(rows) <= _MOST else _ends(rows)
+    lines = [line for row in shown for line in _lines(row, request.stats)]
     page.table(["tensor", "shape", *last], lines, "<<>>>><" if request.stats else "<<<>")
     if legend := list(_legend(rows, len(summary.tensors) - len(entries))):
         page.gap()
@@ -86,8 +83,6 @@ def _prominence(branch: Branch) -> tuple[bool, int, bool]:
 
 def _ends(rows: list[_Row]) -> list[_Row | int]:
     """The first and last rows, and between them those that lead to ill health. A number counts rows left out."""
-    if len(rows) <= _MOST:
-        return list(rows)
     kept: list[_Row | int] = []
     alarms = 0
     for k, row in enumerate(rows):
@@ -143,6 +138,6 @@ def _aside(entry: Entry) -> str:
 def type_of(entry: Entry) -> str:
     if entry.scale is not None:
         return f"{entry.dtype} codes"
-    if entry.encoding and entry.encoding.islower():
-        return f"{entry.dtype} {entry.encoding}"
-    return entry.encoding or entry.dtype  # a block type such as Q4_K stands alone
+    if entry.encoding and entry.encoding.isupper():  # a block type such as Q4_K
+        return entry.encoding
+    return f"{entry.dtype} {entry.encoding}" if entry.encoding else entry.dtype
