@@ -43,7 +43,8 @@ def _verdict(result: Verification) -> str:
         return f"No fault: the reference differs from the {others} only as much as {result.precision} explains."
     located = [fault for fault in result.faults if fault.nodes]
     if not located:
-        return f"Mismatch: the reference differs from the {others}, and the fault could not be localised."
+        searched = ", and the fault could not be localised" if "candidate" in others else ""
+        return f"Mismatch: the reference differs from the {others}{searched}."
     if len(located) > 1:
         return f"Mismatch: {len(located)} faults, the first at {words.listing(located[0].nodes)}."
     return f"Mismatch: the fault is at {words.listing(located[0].nodes)}."

@@ -94,9 +94,17 @@ def _gap(severities: Array, max_abs: float, scale: float) -> Gap:
     return Gap(float(severities.max(initial=0)), relative, max_abs, count, int(wrong.argmax()) if count else None)
 
 
+def is_chaotic(gap: Gap, drift: Drift) -> bool:
+    """Whether rounding alone moves a tensor that far, serious though it is. No node can be blamed for that."""
+    return isinstance(drift, float) and gap.first is not None and gap.max_abs <= drift
+
+
 def is_rounded(array: Array) -> bool:
     """Whole numbers, as in masks and counts, are exact everywhere, and a nudge would flip a Floor or a Cast."""
-    return is_float(array) and bool((array != np.rint(array)).any())
+    if not is_float(array) or (array != np.rint(array)).any():
+        return is_float(array)
+    large = array[np.isfinite(array) & (np.abs(array) > 1 / np.finfo(array.dtype).eps)]  # whole for want of digits
+    return bool(large.size and large.min() < large.max())
 
 
 def measure_drift(

@@ -75,11 +75,13 @@ class OpenVino:
         compiled = core.compile_model(model, "CPU", {"INFERENCE_PRECISION_HINT": "f32"} if request["f32"] else {})
         hint = compiled.get_property("INFERENCE_PRECISION_HINT").get_type_name()
         self.precision = {"bf16": "bfloat16", "f16": "float16"}.get(hint, "float32")
-        self.inputs = [{port.get_node().get_friendly_name(), *port.get_names()} for port in model.inputs]
+        # An input loses its name to an Identity or a Dropout that OpenVINO takes out, and then its place tells.
+        given = list(request["shapes"])
+        self.inputs = [min(port.get_names() & set(given) or {given[k]}) for k, port in enumerate(model.inputs)]
         self.request = compiled.create_infer_request()
 
     def run(self, feeds: dict[str, Any]) -> dict[str, Any]:
-        self.request.infer({k: feeds[name] for k, names in enumerate(self.inputs) for name in names if name in feeds})
+        self.request.infer({k: feeds[name] for k, name in enumerate(self.inputs)})
         return {name: self.request.get_output_tensor(k).data for k, name in self.outputs.items()}
 
 

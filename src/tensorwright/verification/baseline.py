@@ -7,12 +7,12 @@ from functools import cached_property
 from tensorwright.core.elements import Array
 from tensorwright.core.graph import Node
 from tensorwright.editing.cutting import Piece, factor
-from tensorwright.runtimes.judging import Drift, Gap, Precision, compare, is_float, is_rounded, measure_drift
+from tensorwright.runtimes.judging import Drift, Gap, Precision, compare, is_float, is_rounded, measure_drift, scale_of
 from tensorwright.runtimes.process import Arrays, RunError
 from tensorwright.verification.sides import Side
 
 _INPUTS_ONLY = 4  # nudging the inputs alone misses the rounding of every node, so they are nudged harder
-_FEW = 4
+FEW = 4
 
 
 class Baseline:
@@ -38,6 +38,14 @@ class Baseline:
                 return compare(expected, found, precision, self.drift(precision).get(name, 0.0))
         return gap
 
+    def context(self, name: str) -> float:
+        """For an output of few values, the scale of the last larger tensor. One number near zero has no scale."""
+        for node in reversed(self.topology.upstream([name])):
+            values = [self.values[x] for x in node.outputs if x in self.values and x in self.topology.data]
+            if scales := [scale_of(value) for value in values if is_float(value) and value.size >= FEW]:
+                return max(scales)
+        return 0.0
+
     def piece(self, nodes: Sequence[Node], outputs: Sequence[str] = (), values: Arrays | None = None) -> Piece:
         """These nodes, fed with what the reference fed them. Shapes go in as constants, as a runtime wants them."""
         values, data = values or self.values, self.topology.data
@@ -58,7 +66,7 @@ class Baseline:
 
     def _measure(self, precision: Precision) -> dict[str, Drift]:
         outputs = [self.values[name] for name in self.topology.outputs if name in self.values]
-        thorough = any(output.size < _FEW for output in outputs) or any(
+        thorough = any(output.size < FEW for output in outputs) or any(
             not is_float(self.values[name]) and any(self._is_rounded(read) for read in node.inputs)
             for node in self.topology.nodes
             for name in node.outputs

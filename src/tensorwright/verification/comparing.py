@@ -1,9 +1,11 @@
 """The verdict on each output, and the search for faults when it is a mismatch."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from math import inf
 from typing import Literal, NamedTuple
 
+from tensorwright.core.elements import Array
 from tensorwright.core.errors import RequestError
 from tensorwright.runtimes.inputs import keys_for
 from tensorwright.runtimes.judging import (
@@ -14,11 +16,12 @@ from tensorwright.runtimes.judging import (
     Precision,
     coarsest,
     compare,
+    is_chaotic,
     is_float,
 )
 from tensorwright.runtimes.process import Arrays, RunError
 from tensorwright.verification import one_model, rounding, two_models
-from tensorwright.verification.baseline import Baseline
+from tensorwright.verification.baseline import FEW, Baseline
 from tensorwright.verification.dispute import Dispute
 from tensorwright.verification.outputs import described, paired
 from tensorwright.verification.results import Output, Verdict, Verification
@@ -128,14 +131,18 @@ class Comparison:
         return judgement
 
     def _gaps(self, found: Callable[[bool], Arrays], precision: Precision, f32: bool) -> _Judgement:
-        gaps = {}
-        for name, value in found(f32).items():
-            expected = self.reference.outputs(f32)[name]
-            if f32 or not is_float(expected) or precision == INT8:
-                gaps[name] = self.baseline.gap(name, expected, value, precision)
-            else:  # float32 cures it, so all that is left to ask is whether it is serious
-                gaps[name] = compare(expected, value, FLOAT32, inf)
+        expected, gap = self.reference.outputs(f32), self.baseline.gap if f32 else self._gap_of_rounding
+        gaps = {name: gap(name, expected[name], value, precision) for name, value in found(f32).items()}
         return _Judgement(gaps, precision, f32)
+
+    def _gap_of_rounding(self, name: str, expected: Array, found: Array, precision: Precision) -> Gap:
+        """float32 cures it, so all that is left to ask is whether it is serious."""
+        if not is_float(expected) or precision == INT8:
+            return self.baseline.gap(name, expected, found, precision)
+        gap = compare(expected, found, FLOAT32, drift=inf)
+        if gap.wrong and expected.size < FEW and gap.max_abs < precision.nudge * self.baseline.context(name):
+            return replace(gap, severity=1, count=0, first=None)
+        return gap
 
     def _refuse_random(self) -> None:
         for node in self.reference.graph.walk():
@@ -150,7 +157,8 @@ def _search(dispute: Dispute) -> list[Finding]:
     try:
         if not dispute.f32:
             return rounding.faults(dispute)
-        same_file = dispute.baseline.side.has_file_of(dispute.candidate)
+        reference = dispute.baseline.side
+        same_file = reference.cutter is not None and reference.has_file_of(dispute.candidate)
         found = one_model.faults(dispute) if same_file else two_models.faults(dispute)
         return found or [unlocalised(_sensitivity(dispute) or "No node differs, alone or with its neighbours.")]
     except RunError as error:
@@ -159,6 +167,6 @@ def _search(dispute: Dispute) -> list[Finding]:
 
 def _sensitivity(dispute: Dispute) -> str | None:
     drift = dispute.baseline.drift(dispute.precision)
-    if all(is_float(dispute.found[n]) and gap.max_abs <= float(drift.get(n, 0)) for n, gap in dispute.wrong.items()):
+    if all(is_chaotic(gap, drift.get(name, 0.0)) for name, gap in dispute.wrong.items()):
         return "Rounding alone moves the reference's output as far on these inputs; try others."
     return None

@@ -129,7 +129,7 @@ def _weights(side: Side, node: Node) -> list[Array]:
 def _changed_attributes(node: Node, twin: Node) -> list[str]:
     """Only among those that both spell out, since a default that one omits is no change."""
     return [
-        f"{key}={value} where the candidate has {twin.attributes[key]}"
+        f"{key}={value!s:.60} where the candidate has {twin.attributes[key]!s:.60}"
         for key, value in node.attributes.items()
         if node.op == twin.op and twin.attributes.get(key, value) != value
     ]

@@ -19,17 +19,23 @@ REACH = 16  # nodes that one fused op of either model may stand for
 
 
 class Frontier:
-    """`values` are the reference's, in which those named in `replaced` are known faults, taken from the candidate."""
+    """`values` are the reference's, in which those named in `replaced` are known faults, taken from the candidate.
 
-    def __init__(self, dispute: Dispute, pool: Pool, values: Arrays, replaced: Sequence[str]) -> None:
-        self.dispute, self.pool, self.values, self.replaced = dispute, pool, values, replaced
+    `spoilt` names values known to be wrong. What is computed from them clears nothing, even if it does turn up.
+    """
+
+    def __init__(
+        self, dispute: Dispute, pool: Pool, values: Arrays, replaced: Sequence[str] = (), spoilt: Sequence[str] = ()
+    ) -> None:
+        self.dispute, self.pool, self.values, self.replaced, self.spoilt = dispute, pool, values, replaced, spoilt
         self.reference, self.candidate = dispute.baseline.topology, dispute.candidate.topology
         partners = {name: dispute.partners[name] for name in dispute.wrong if name in values}
         self.found = {name: pool.values[other] for name, other in partners.items() if other in pool.values}
         self.wrong = [name for name, value in self.found.items() if self.gap(name, value).wrong]
         data = [name for name in values if self.wrong and name in self.reference.data]
         self.telling = {name for name in data if self.is_telling(name, values[name])}
-        searches = ((name, pool.find(values[name], self.drift(name))) for name in data if name in self.telling)
+        trusted = self.telling.difference(*(node.outputs for node in self.reference.downstream(spoilt)))
+        searches = ((name, pool.find(values[name], self.drift(name))) for name in data if name in trusted)
         self.matches: dict[str, list[Match]] = {name: matches for name, matches in searches if matches}
         self.ours = self._ours({*self.telling, *self.wrong})  # the first nodes that are not cleared, in the reference
         self.theirs = self._theirs([partners[name] for name in self.wrong])  # and in the candidate
@@ -46,7 +52,7 @@ class Frontier:
     def twin(self, node: Node) -> Node | None:
         """The same op in the candidate, with nothing but rearrangements between it and agreement."""
         lost = {other.name for other in self.theirs if other.op not in REARRANGING}
-        for other in self.theirs:
+        for other in sorted(self.theirs, key=lambda other: other.name != node.name):
             if same_op(node, other) and not any(n.name in lost for n in self.candidate.upstream(other.inputs)):
                 return other
         return None

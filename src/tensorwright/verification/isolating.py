@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from tensorwright.core.graph import Node
 from tensorwright.editing.cutting import Cutter, Piece
-from tensorwright.runtimes.judging import Drift, Precision, compare, measure_drift
+from tensorwright.runtimes.judging import Drift, Precision, compare, is_chaotic, measure_drift
 from tensorwright.runtimes.process import Arrays, Runtime
 from tensorwright.verification.baseline import Baseline, nudged
 from tensorwright.verification.trials import Evidence, Trial, attempt
@@ -110,6 +110,6 @@ class Isolator:
         for name in piece.outputs:
             if name in expected and name in found:
                 gap = compare(expected[name], found[name], self.precision, drift.get(name, 0.0))
-                if gap.wrong:
+                if gap.wrong and not is_chaotic(gap, drift.get(name, 0.0)):
                     return Evidence(nodes, piece, name, expected[name], found[name], gap)
         return None

@@ -26,6 +26,8 @@ class Replacement(NamedTuple):
 def first_replacement(frontier: Frontier) -> Replacement | None:
     """The earliest value of the reference that, replaced by one of the candidate, brings the two together again."""
     reference = frontier.reference
+    if frontier.dispute.baseline.side.cutter is None:
+        return None
     fed = [name for node in frontier.ours for name in node.inputs if name in frontier.telling]
     results = [name for node in frontier.ours for name in reference.used(node) if name in frontier.values]
     names = list(dict.fromkeys([*(name for name in fed if _is_doubtful(frontier, name)), *results]))
@@ -76,7 +78,7 @@ def _scored(frontier: Frontier, names: list[str], sources: list[str]) -> Iterato
             tried = {k: options[turn] for k, options in enumerate(layouts) if turn < len(options)}
             results = trial.run({tag(k) + names[k]: value for k, value in tried.items()})
             for k, value in tried.items():
-                score = sum(_turns_up(frontier, name, result, later) for name, result in results[k].items())
+                score = _score(frontier, names[k], source, results[k], later)
                 yield score, Replacement(names[k], source, value)
 
 
@@ -86,11 +88,22 @@ def _layouts(frontier: Frontier, name: str, source: Array) -> list[Array]:
     return [layout.astype(own.dtype) for layout in layouts if frontier.gap(name, layout).wrong]
 
 
-def _turns_up(frontier: Frontier, name: str, value: Array, among: set[str]) -> bool:
-    """A result that agreed before, or that only rearranges the replacement, shows nothing."""
-    if name in frontier.matches or frontier.reference.producer[name].op in REARRANGING:
-        return False
-    return frontier.is_telling(name, value) and bool(frontier.pool.find(value, frontier.drift(name), among))
+def _score(frontier: Frontier, name: str, source: str, results: Arrays, later: set[str]) -> int:
+    """How many results newly turn up. A Relu or a Reshape fits after any layer, so theirs count only for a twin."""
+    producer = frontier.reference.producer
+    agreeing = [
+        result
+        for result, value in results.items()
+        if result not in frontier.matches and frontier.is_telling(result, value)
+        if frontier.pool.find(value, frontier.drift(result), later)
+    ]
+    twin = frontier.twin(producer[name])
+    if twin and source in twin.outputs:
+        return sum(producer[result].op not in REARRANGING for result in agreeing)
+    return sum(
+        result in frontier.wrong or (producer[result].op not in REARRANGING and len(producer[result].inputs) > 1)
+        for result in agreeing
+    )
 
 
 def _exposing(frontier: Frontier, nodes: Sequence[Node], values: Arrays) -> Piece:

@@ -47,7 +47,7 @@ class Side:
 
     def has_file_of(self, other: Self) -> bool:
         ours, theirs = self.model.files, other.model.files
-        if self.cutter is None or len(ours) != len(theirs):
+        if len(ours) != len(theirs):
             return False
         return all(a == b or filecmp.cmp(a, b, shallow=False) for a, b in zip(ours, theirs, strict=True))
 

@@ -1,6 +1,7 @@
 """The faults of a converted model, whose graph is not the reference's."""
 
 from tensorwright.core.graph import Node
+from tensorwright.runtimes.judging import is_chaotic
 from tensorwright.verification import one_model
 from tensorwright.verification.conversions import Counterpart, cause_of
 from tensorwright.verification.dispute import Dispute
@@ -8,6 +9,7 @@ from tensorwright.verification.frontier import Frontier
 from tensorwright.verification.isolating import Isolator
 from tensorwright.verification.matching import Pool, arrangements
 from tensorwright.verification.replacing import Replacement, first_replacement, replaced
+from tensorwright.verification.symptoms import Symptom, difference, symptom
 from tensorwright.verification.trials import Evidence, Finding, blame, unlocalised
 
 _MOST_FAULTS = 5
@@ -16,7 +18,7 @@ _LEAP = 4  # a fault is a step up in error; a slow climb over the tolerance is n
 
 def faults(dispute: Dispute) -> list[Finding]:
     pool = Pool(dispute.candidate.trace(), dispute.precision)
-    frontier = Frontier(dispute, pool, dispute.baseline.values, [])
+    frontier = Frontier(dispute, pool, dispute.baseline.values)
     if not frontier.wrong:
         detail = "The difference vanishes when the inner values are exposed, which stops a runtime's fusions."
         return one_model.faults(dispute) or [unlocalised(detail, "fusion")]
@@ -25,11 +27,18 @@ def faults(dispute: Dispute) -> list[Finding]:
         if len(findings) == _MOST_FAULTS:
             return [*findings, unlocalised("More differences follow; `diff` tells whether all the weights differ.")]
         replacement, is_proven = _locate(frontier)
-        evidence = _evidence(frontier, replacement) if replacement else None
-        if replacement is None or evidence is None or not _is_leap(frontier, evidence):
+        if replacement is None:
             return [*findings, unlocalised(_last_agreement(frontier))]
+        if _was_cleared_wrongly(frontier, replacement.name):
+            frontier = Frontier(dispute, pool, frontier.values, frontier.replaced, [*frontier.spoilt, replacement.name])
+            continue
+        evidence = _evidence(frontier, replacement)
+        if not _is_leap(frontier, evidence):
+            detail = f"The error builds up too gradually to be told from the rounding of {dispute.precision.name}."
+            return [*findings, unlocalised(detail)]
         findings.append(_explained(frontier, evidence, replacement.source))
-        if not is_proven:
+        # What a guilty node's other results feed is wrong too, and must not be taken for a further fault.
+        if not is_proven or frontier.reference.leaving(evidence.nodes) != [replacement.name]:
             break
         frontier = Frontier(dispute, pool, replaced(frontier, replacement), [*frontier.replaced, replacement.name])
     return findings
@@ -53,6 +62,12 @@ def _locate(frontier: Frontier) -> tuple[Replacement | None, bool]:
         value = guess.value if resized else next(arrangements(guess.value, frontier.values[name].shape))
         return guess._replace(value=value), False
     return None, False
+
+
+def _was_cleared_wrongly(frontier: Frontier, name: str) -> bool:
+    """A mean or a square can agree though its input does not, and then the fault may lie further back."""
+    is_lost = frontier.reference.producer[name] in frontier.ours
+    return not is_lost and name not in frontier.matches and name not in frontier.spoilt
 
 
 def _evidence(frontier: Frontier, replacement: Replacement) -> Evidence:
@@ -80,7 +95,8 @@ def _misfeeding(frontier: Frontier, node: Node) -> list[Node]:
 def _is_leap(frontier: Frontier, evidence: Evidence) -> bool:
     fed = [frontier.matches[name] for name in evidence.piece.inputs if name in frontier.matches]
     inherited = max((min(match.severity for match in matches) for matches in fed), default=0)
-    return evidence.gap.severity > max(1, _LEAP * inherited)
+    is_step = evidence.gap.severity > max(1, _LEAP * inherited)
+    return is_step and not is_chaotic(evidence.gap, frontier.drift(evidence.output))
 
 
 def _explained(frontier: Frontier, evidence: Evidence, source: str) -> Finding:
@@ -92,6 +108,9 @@ def _explained(frontier: Frontier, evidence: Evidence, source: str) -> Finding:
         for case in isolator.confirmed([evidence.nodes], candidate.runtime):
             if case.gap.relative > min(evidence.gap.relative, 1) / _LEAP:
                 return one_model.explained(dispute, [case])[0]
+    if reference.has_file_of(candidate):  # OpenVINO IR, which cannot be cut, on two releases
+        sign = symptom(evidence) or Symptom("semantics", f"The inputs agree, but {difference(evidence)}.")
+        return blame(evidence, sign.cause, sign.side, sign.detail)
     earlier = {node.name for node in frontier.candidate.upstream([source])}
     nodes = [node for node in frontier.theirs if node.name in earlier]
     sign = cause_of(evidence, reference, Counterpart(candidate, nodes, frontier.pool.values))
@@ -100,6 +119,8 @@ def _explained(frontier: Frontier, evidence: Evidence, source: str) -> Finding:
 
 def _last_agreement(frontier: Frontier) -> str:
     agreeing = [node.name for node in frontier.reference.nodes if not frontier.matches.keys().isdisjoint(node.outputs)]
+    if frontier.dispute.baseline.side.cutter is None:
+        return "OpenVINO IR cannot be cut into pieces; if you have the ONNX model, name it first."
     if not agreeing:
         return "No value inside the reference turns up in the candidate."
     return f"The last result that turns up in the candidate is that of {agreeing[-1]}."

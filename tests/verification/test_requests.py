@@ -1,0 +1,77 @@
+"""Recorded outputs, and requests that must not pass."""
+
+import json
+
+import numpy as np
+import onnx
+import pytest
+
+import tensorwright as tw
+
+X = np.random.default_rng(0).standard_normal((2, 6, 8), np.float32)
+
+
+def test_one_file_can_hold_the_inputs_and_the_recorded_outputs(model, tmp_path, cli):
+    path, recorded = model("y = Tanh(x)"), np.tanh(X)
+    assert tw.verify(path, expect={"x": X, "y": recorded}).verdict == "match"
+    recorded[1, 2, 3] = np.nan
+    np.savez(tmp_path / "io.npz", input_0=X, output_0=recorded)
+    report = json.loads(cli("verify", path, "--expect", tmp_path / "io.npz", "--json", status=1).stdout)
+    assert (report["verdict"], report["first_index"], report["faults"][0]["nodes"]) == ("mismatch", 67, [])
+
+
+def test_an_output_that_was_not_recorded_is_mentioned(model):
+    path = model("y = Tanh(x) z = Neg(x)", "(float[2,6,8] x) => (float[2,6,8] y, float[2,6,8] z)")
+    result = tw.verify(path, expect={"x": X, "output_1": -X})
+    assert [output.name for output in result.outputs] == ["z"]
+    assert result.notes == ["Not compared, having no tensor in the recording: y."]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"inputs": {"x": X}, "expect": {"logits": X}}, "holds logits, and the outputs of .* are y"),
+        ({"expect": {"y": X}}, "needs the inputs"),
+        ({"candidate_runtime": "onnxruntime"}, "nothing to compare"),
+        ({"inputs": {"x": X[0]}}, r"needs the shape \(2, 6, 8\), not \(6, 8\)"),
+        ({"candidate_python": "no-such-python"}, "cannot start no-such-python"),
+    ],
+)
+def test_what_compares_nothing_is_refused(model, options, message):
+    with pytest.raises(tw.RequestError, match=message):
+        tw.verify(model("y = Tanh(x)"), **options)
+
+
+def test_empty_outputs_are_no_match(model):
+    path = model("y = Tanh(x)", "(float[n] x) => (float[n] y)")
+    with pytest.raises(tw.RequestError, match="are empty"):
+        tw.verify(path, expect={"x": X[0, 0, :0], "y": X[0, 0, :0]})
+
+
+def test_a_model_that_draws_random_numbers_is_refused(model):
+    with pytest.raises(tw.RequestError, match=r"'y' .* draws random numbers"):
+        tw.verify(model("y = RandomNormalLike(x)"), expect={"x": X, "y": X})
+
+
+def test_external_data_outside_the_folder_is_refused(model, tmp_path):
+    proto = onnx.load(model("y = Add(x, w)", w=X))
+    (tmp_path / "outside.data").write_bytes(X.tobytes())
+    onnx.external_data_helper.set_external_data(proto.graph.initializer[0], "../outside.data")
+    proto.graph.initializer[0].ClearField("raw_data")
+    (tmp_path / "inner").mkdir()
+    (tmp_path / "inner/model.onnx").write_bytes(proto.SerializeToString())
+    with pytest.raises(tw.FormatError, match="outside its folder"):
+        tw.verify(tmp_path / "inner/model.onnx")
+
+
+def test_a_reproducer_replaces_files_only_with_force_and_never_an_input(model, tmp_path):
+    reference, converted = model("y = Tanh(x)"), model("y = Sin(x)", file="converted.onnx")
+    saved = tmp_path / "fault1.onnx"
+    saved.write_bytes(b"mine")
+    with pytest.raises(tw.RequestError, match="--force"):
+        tw.verify(reference, converted, repro=tmp_path)
+    assert saved.read_bytes() == b"mine"
+    tw.verify(reference, converted, repro=tmp_path, force=True)
+    assert tw.verify(saved, expect=tmp_path / "fault1.npz").verdict == "mismatch"
+    with pytest.raises(tw.RequestError, match="never changed"):
+        tw.verify(saved, converted, repro=tmp_path, force=True)
