@@ -35,11 +35,13 @@ LayerKind: TypeAlias = Literal[
 class Layer:
     """One layer that has weights.
 
-    `settings` holds what the file says beyond the weights, and omits what it does not say:
+    `settings` holds what the file says beyond the weights, and omits what it does not say. None stands for a setting
+    that changes the result and is not in the file.
 
         epsilon          of a norm
         flattened        (*spatial, channels) of the map before a dense layer whose inputs run channels last
-        batch_first, dropout, reset_after, gate_activation, forget_bias      of a recurrent layer
+        groups, heads    of a convolution, of attention
+        batch_first, dropout, reset_after, gate_activation, nonlinearity, forget_bias      of a recurrent layer
     """
 
     name: str  # the prefix that its author would know; "" for a file that is one bare layer

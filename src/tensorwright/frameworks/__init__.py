@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 # Each is a module here with `layers(model) -> list[Layer]`.
 FRAMEWORKS = ("torch7", "pytorch", "keras", "tensorflow", "nnabla", "flax", "onnx")
+CHANNELS_LAST = ("keras", "tensorflow", "flax")  # how their convolutions lay out a map, by default
 
 
 def open(path: str | os.PathLike[str]) -> Model:

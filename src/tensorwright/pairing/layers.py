@@ -12,13 +12,12 @@ from tensorwright.core.elements import ELEMENTS
 from tensorwright.core.errors import parsing
 from tensorwright.core.layers import Layer
 from tensorwright.core.tensor import Tensor
-from tensorwright.frameworks.pytorch import fold_forget_bias
+from tensorwright.frameworks.pytorch import fold_forget_bias, order_columns
 from tensorwright.pairing.matching import Match, match_units
 from tensorwright.pairing.pairs import Pair, Pairing
-from tensorwright.pairing.units import DEFAULT_EPSILON, Unit, channels_first, fold_norm, norm_factors, units
+from tensorwright.pairing.units import DEFAULT_EPSILON, Unit, fold_norm, norm_factors, units
 
 _RECURRENT_DEFAULTS = {"reset_after": True, "gate_activation": "sigmoid"}  # all that PyTorch and cuDNN can do
-_CHANNELS_LAST = ("keras", "tensorflow", "flax")
 
 
 def layer_by_layer(pairing: Pairing, names: tuple[str, str]) -> None:
@@ -30,7 +29,7 @@ def layer_by_layer(pairing: Pairing, names: tuple[str, str]) -> None:
             return
         notes: dict[str, None] = {}  # each once, in order
         for side in (0, 1):
-            if names[side] in _CHANNELS_LAST and names[1 - side] not in _CHANNELS_LAST:
+            if names[side] in frameworks.CHANNELS_LAST and names[1 - side] not in frameworks.CHANNELS_LAST:
                 notes |= dict.fromkeys(_unflatten(matches, side, sides[side], names[1 - side]))
             if names[1 - side] == "onnx":
                 notes |= dict.fromkeys(_fold_norms(matches, side, sides[side]))
@@ -50,7 +49,10 @@ def _layers(pairing: Pairing, side: int, framework: str) -> list[Layer]:
     for layer in recognised:
         if all(name in other and other[name].shape == model[name].shape for name in layer.sources):
             continue
-        if layer.obstacle:
+        if layer.settings.get("gate_activation", "") is None:  # an obstacle to porting, but the layout is known
+            pairing.notes.append(f"{model.path} does not give the activation of the gates of {layer.name!r}.")
+            layers.append(layer)
+        elif layer.obstacle:
             pairing.notes.append(f"Layer {layer.name!r} of {model.path} is compared as stored: {layer.obstacle}")
         elif layer.settings.get("forget_bias", 0) is None:
             pairing.notes.append(f"{model.path} does not give the forget bias of {layer.name!r}; none was added.")
@@ -73,7 +75,10 @@ def _unflatten(matches: list[Match], side: int, own: list[Unit], other: str) -> 
             count, channels = recorded[-1] if recorded else channels, 0
             if unit not in partners or not 1 < count < weight.shape[1] or weight.shape[1] % count:
                 continue
-            reordered = replace(unit, weights=unit.weights | {"weight": channels_first(weight, count)})
+            flattened = replace(
+                unit.layer, weights=unit.weights, settings={"flattened": (weight.shape[1] // count, count)}
+            )
+            reordered = replace(unit, weights=order_columns(flattened).weights)
             # An ONNX graph may flatten either way, and a file of weights alone does not say that it flattens.
             if (recorded and other != "onnx") or _distance(reordered, partners[unit]) < _distance(unit, partners[unit]):
                 unit.weights = reordered.weights

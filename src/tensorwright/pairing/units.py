@@ -119,9 +119,3 @@ def fold_norm(unit: Unit, norm: Unit) -> None:
     unit.weights["bias"] = views.derive(bias or shift or norm.weights["running_mean"], factors.shape, new_bias, wide)
     unit.recomputed |= {"weight", "bias"}
     unit.absorbed = norm.layer.sources
-
-
-def channels_first(weight: Tensor, channels: int) -> Tensor:
-    """A dense layer's weight after a flatten, with its columns over (channel, position), not (position, channel)."""
-    spread = views.reshape(weight, (weight.shape[0], -1, channels))
-    return views.reshape(views.transpose(spread, (0, 2, 1)), weight.shape)

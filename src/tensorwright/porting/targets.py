@@ -3,12 +3,11 @@
 from tensorwright.core.errors import RequestError
 from tensorwright.core.layers import Layer
 from tensorwright.core.model import Model
-from tensorwright.frameworks import cudnn, pytorch
+from tensorwright.frameworks import CHANNELS_LAST, cudnn, pytorch
 from tensorwright.porting.plan import Plan
 from tensorwright.porting.result import Translated
 
 TARGETS = ("pytorch", "cudnn")
-_CHANNELS_LAST = ("keras", "tensorflow", "flax")
 
 
 def check_exact(model: Model, layer: Layer, target: str) -> None:
@@ -35,7 +34,7 @@ def to_pytorch(plan: Plan, layers: list[Layer], framework: str | None) -> None:
             plan.notes.append("The source has one recurrent bias and PyTorch adds two, so bias_hh is zeros.")
         _record(plan, layer, name, *pytorch.constructor(layer, previous))
     reordered = any("flattened" in layer.settings for layer in layers)
-    if framework in _CHANNELS_LAST and {"conv", "dense"} <= {layer.kind for layer in layers} and not reordered:
+    if framework in CHANNELS_LAST and {"conv", "dense"} <= {layer.kind for layer in layers} and not reordered:
         plan.notes.append(
             "No dense layer's columns were reordered. If the source flattens a channels-last map, flatten in that "
             "order too: x.movedim(1, -1).flatten(1)."
