@@ -107,6 +107,17 @@ def test_a_huge_unwritten_dataset_is_listed_but_not_read(tmp_path, resources):
         np.asarray(tensor)
 
 
+def test_a_heap_that_the_library_would_never_leave(tmp_path, resources):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file["text"] = "word"
+    data = bytearray((tmp_path / "a.h5").read_bytes())
+    first = data.index(b"GCOL") + 16
+    data[first : first + 16] = bytes(16)
+    (tmp_path / "a.h5").write_bytes(data)
+    with pytest.raises(FormatError, match="heap of strings"):
+        np.asarray(tensors_of(tmp_path / "a.h5", resources)["text"])
+
+
 def test_deep_nesting_is_refused(tmp_path, resources):
     with h5py.File(tmp_path / "a.h5", "w") as file:
         file["g/" * 300 + "w"] = 1

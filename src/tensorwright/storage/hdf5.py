@@ -7,8 +7,9 @@ Listing uses h5py's low-level objects, which are much cheaper than its high-leve
 from collections.abc import Iterator
 from contextlib import ExitStack
 from functools import lru_cache
+from io import BufferedIOBase
 from math import prod
-from typing import IO, Any
+from typing import Any
 
 import h5py
 import numpy as np
@@ -32,12 +33,41 @@ def open_hdf5(source: Source, resources: ExitStack) -> h5py.File:
     file = _unpacked(source, resources) if source.sequential else stream(source)
     try:
         # Each dataset would keep a chunk cache of its own, and `Chunked` has no use for one.
-        return resources.enter_context(h5py.File(file, "r", rdcc_nbytes=0))
+        return resources.enter_context(h5py.File(_Guarded(file, source.name), "r", rdcc_nbytes=0))
     except OSError as error:
         raise FormatError(f"{source.name} is cut short or damaged: {error}") from error
 
 
-def _unpacked(source: Source, resources: ExitStack) -> IO[bytes]:
+class _Guarded:
+    """The file as the library sees it. A heap of strings in which an object has no length would hold it for ever."""
+
+    def __init__(self, file: BufferedIOBase, name: str) -> None:
+        self._file, self._name = file, name
+        self.seek, self.tell, self.read = file.seek, file.tell, file.read
+
+    def readinto(self, buffer: Any) -> int:
+        count = self._file.readinto(buffer)
+        if count >= 16 and bytes(memoryview(buffer)[:5]) == b"GCOL\x01":
+            end = self.tell()
+            self._check_heap(end - count)
+            self.seek(end)
+        return count
+
+    def _check_heap(self, start: int) -> None:
+        """The heap's header and each object's take 16 bytes, and end with a length."""
+        self.seek(start + 8)
+        size, position = int.from_bytes(self.read(8), "little"), 16
+        while position + 16 <= size:
+            self.seek(start + position)
+            header = self.read(16)
+            length = int.from_bytes(header[8:], "little")
+            step = 16 + length + -length % 8 if any(header[:2]) else length  # object 0 is the free space
+            if not 0 < step <= size - position:
+                raise FormatError(f"{self._name} is damaged: its heap of strings at byte {start:,} does not add up")
+            position += step
+
+
+def _unpacked(source: Source, resources: ExitStack) -> BufferedIOBase:
     """HDF5 is read out of order, so a deflated member is inflated once, into a temporary file."""
     import shutil
     import tempfile
