@@ -14,8 +14,10 @@ def role_of(keys: Sequence[str]) -> Role:
     slots = above & _OPTIMIZER
     if slots and not (slots == {"optimizer"} and above & _WEIGHTS and "state" not in keys[keys.index("optimizer") :]):
         return "optimizer"
-    if "batch_stats" in above or "mean" in keys[-2:] or "var" in keys[-2:]:
-        return "weight" if "params" in above else "buffer"
+    if "batch_stats" in above:
+        return "buffer"
     if "params" in above:
         return "weight"
+    if keys[-2 if keys[-1] == "value" and len(keys) > 1 else -1] in ("mean", "var"):  # NNX has no collections
+        return "buffer"
     return "work" if above & _WORK else "optimizer" if keys[-1] in ("step", "epoch") else "weight"

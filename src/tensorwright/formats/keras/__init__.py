@@ -26,7 +26,7 @@ def matches(probe: Probe) -> bool:
         if probe.is_hdf5:
             from tensorwright.formats.keras.containers import is_keras
 
-            return is_keras(probe)
+            return _index_of(probe) is not None or is_keras(probe)
     return bool(_INDEX.search(probe.text)) or (probe.is_zip and probe.head.startswith(b"metadata.json", 30))
 
 
@@ -39,14 +39,20 @@ def read(probe: Probe) -> Model:
         return containers.read_zip(probe, _folder_in_zip(probe) or "")
     if not probe.is_hdf5:
         return containers.read_shards(probe)
-    # One shard may hold half a layer, whose variables could not be named.
+    if index := _index_of(probe):  # one shard may hold half a layer, whose variables could not be named
+        model = containers.read_shards(index)
+        model.notes.append(f"{probe.path.name} is one shard; this is the whole of {index.path.name}.")
+        return model
+    return containers.read_hdf5(probe)
+
+
+def _index_of(probe: Probe) -> Probe | None:
+    """The index beside a file that lists it as a shard."""
     if shard := _SHARD.fullmatch(probe.path.name):
         index = probe.at(probe.path.with_name(f"{shard[1]}.weights.json"))
         if index.is_file and f'"{shard[0]}"'.encode() in index.source.read():
-            model = containers.read_shards(index)
-            model.notes.append(f"{probe.path.name} is one shard; this is the whole of {index.path.name}")
-            return model
-    return containers.read_hdf5(probe)
+            return index
+    return None
 
 
 def _folder_in_zip(probe: Probe) -> str | None:

@@ -41,7 +41,7 @@ def read_zip(probe: Probe, folder: str) -> Model:
     config, facts = (_json(archive.read(name) if name in archive else None) for name in documents)
     model = _numbered(_tree(archive[folder + WEIGHTS], probe), config, facts, probe)
     if assets := [name for name in archive if name.startswith(f"{folder}assets/")]:
-        model.notes.append(f"assets are not tensors, and were passed over: {', '.join(assets[:5])}")
+        model.notes.append(f"Assets are not tensors, and were passed over: {', '.join(assets[:5])}.")
     return model
 
 

@@ -70,7 +70,7 @@ def read(file: h5py.File, source: Source, architecture: Architecture, notes: lis
     for tensor in slots:
         tensor.name, tensor.role = f"optimizer/{tensor.name}", "optimizer"
     if unlisted:
-        notes.append(f"datasets that no layer lists, such as {next(iter(unlisted))}, keep their paths as names")
+        notes.append(f"Datasets that no layer lists, such as {next(iter(unlisted))}, keep their paths as names.")
     return [*weights, *unlisted.values(), *slots]
 
 

@@ -33,7 +33,8 @@ class Group:
     saved: bool = False  # it has a `vars` group, which a list has not
     variables: dict[str, Tensor] = field(default_factory=dict)
     children: dict[str, Group] = field(default_factory=dict)
-    written: tuple[int, int] | None = None  # the shard and the address of the first dataset below it
+    has_values: bool = False  # it or something inside it has variables
+    written: tuple[int, int] = (0, 0)  # the shard and the highest address of anything in it; lower ones get reused
 
 
 def is_numbered(file: h5py.File) -> bool:
@@ -45,18 +46,18 @@ def gather(root: Group, file: h5py.File, source: Source, shard: int = 0) -> set[
     groups = set()
     for path, item in hdf5.walk(file):
         parts = path.replace("\\", "/").split("/")  # Keras 2 joins with the system's separator
-        if hdf5.is_group(item):
-            if parts[-1] == "vars":
-                groups.add(path)
-                owner = _descend(root, parts[:-1])[-1]
-                owner.saved, owner.name = True, owner.name or hdf5.attribute(item, "name")
-            continue
-        *around, key = parts
+        address = h5py.h5o.get_info(item).addr
+        around = parts if hdf5.is_group(item) else parts[:-1]
         line = _descend(root, around[:-1] if around[-1:] == ["vars"] else around)
-        line[-1].variables[key] = hdf5.tensor(path, item, source)
-        written = shard, h5py.h5o.get_info(item).addr
+        if not hdf5.is_group(item):
+            line[-1].variables[parts[-1]] = hdf5.tensor(path, item, source)
+            address = max(address, item.get_offset() or 0)
+        elif parts[-1] == "vars":
+            groups.add(path)
+            line[-1].saved, line[-1].name = True, line[-1].name or hdf5.attribute(item, "name")
         for group in line:
-            group.written = min(group.written or written, written)
+            group.written = max(group.written, (shard, address))
+            group.has_values |= bool(line[-1].variables)
     return groups
 
 
@@ -91,9 +92,9 @@ def _tensors(group: Group, spec: Spec, role: Role, architecture: Architecture) -
 def _members(group: Group, prefix: str = "") -> Iterator[tuple[str, Group]]:
     """The objects inside one that hold variables, through any lists: ("layers/dense_1", its group)."""
     for key, child in group.children.items():
-        if child.written and (child.saved or child.variables or prefix):
+        if child.has_values and (child.saved or child.variables or prefix):
             yield prefix + key, child
-        elif child.written:
+        elif child.has_values:
             yield from _members(child, f"{key}/")
 
 

@@ -92,7 +92,7 @@ class _Tracer:
             inner = spec.children["layer"]
             step = self._layer(inner, spec.path, [step])
             self.dense[inner.path] = self.dense.get(spec.path, set()).copy()
-        return step._replace(shape=step.shape and (0, *step.shape))
+        return step._replace(shape=step.shape and (flow.shape[0] if flow.shape else 0, *step.shape))
 
     def _layer(self, spec: Spec, path: str, inputs: list[_Flow]) -> _Flow:
         kind, first = stock_class(spec.kind) or spec.kind, inputs[0]
