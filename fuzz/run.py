@@ -14,8 +14,7 @@ from typing import IO
 
 HERE = Path(__file__).resolve().parent
 DATA = HERE.parent / "tests/data"
-# The files of one model cover the same code until they are changed, so only one would be kept without keep_seed.
-OPTIONS = ["-keep_seed=1", "-timeout=10", "-rss_limit_mb=1500"]
+LIMITS = ["-timeout=10", "-rss_limit_mb=1500"]
 
 
 def run_target(*args: object, stderr: IO[str] | None = None) -> int:
@@ -32,7 +31,7 @@ def fuzz(family: str, seconds: float, work: Path) -> None:
     deadline = time.monotonic() + seconds
     while (left := int(deadline - time.monotonic())) > 0:
         before = set((work / "finds").iterdir())
-        options = [*OPTIONS, f"-max_total_time={left}", f"-artifact_prefix={work}/finds/{family}-"]
+        options = [*LIMITS, f"-max_total_time={left}", f"-artifact_prefix={work}/finds/{family}-"]
         with log.open("a") as output:
             status = run_target(family, work / "finds", corpus, *options, stderr=output)
         if status == 0:

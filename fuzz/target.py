@@ -31,13 +31,15 @@ class Target:
         if name in self.files:
             samples.survive(*self.files[name], content)
 
-
-def mutate(data: bytes, longest: int, seed: int) -> bytes:
-    def change(content: bytes) -> bytes:
-        return atheris.Mutate(content, len(content) + 64)
-
-    name, content = samples.unpack_input(data)
-    return samples.pack_input(name, samples.mutate(content, change, random.Random(seed)))[:longest]
+    def mutate(self, data: bytes, longest: int, seed: int) -> bytes:
+        rng = random.Random(seed)
+        name, content = samples.unpack_input(data)
+        # A model's files all cover the same code until they are changed, so libFuzzer keeps only one as a seed.
+        if name not in self.files or rng.random() < 0.05:
+            name = rng.choice(list(self.files))
+            content = self.files[name][1].read_bytes()
+        content = samples.mutate(content, lambda part: atheris.Mutate(part, len(part) + 64), rng)
+        return samples.pack_input(name, content)[:longest]
 
 
 def record(error: Exception, data: bytes, finds: Path) -> None:
@@ -62,7 +64,7 @@ def fuzz(scratch: Path, family: str, finds: str, corpus: str, *options: str) -> 
         except Exception as error:
             record(error, data, Path(finds))
 
-    atheris.Setup([sys.argv[0], corpus, f"-max_len={LONGEST}", *options], survive, custom_mutator=mutate)
+    atheris.Setup([sys.argv[0], corpus, f"-max_len={LONGEST}", *options], survive, custom_mutator=target.mutate)
     resource.setrlimit(resource.RLIMIT_AS, (MOST_MEMORY, MOST_MEMORY))
     atheris.Fuzz()
 
