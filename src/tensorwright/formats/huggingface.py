@@ -28,6 +28,7 @@ _WEIGHTS = re.compile(
 )
 _CONFIGS = {"config.json": "config", "adapter_config.json": "adapter_config"}
 _PIPELINE, _TRAINER = "model_index.json", "trainer_state.json"
+_OPTIMIZERS = ("optimizer.pt", "optimizer.bin")  # the Trainer's, and accelerate's
 _TOKEN_TABLES = ("model.embed_tokens.weight", "transformer.wte.weight", "wte.weight")
 
 
@@ -54,12 +55,12 @@ def read(probe: Probe) -> Model:
 
 def _weights_in(folder: Probe) -> str | None:
     """The file that stands for a folder's model: the weights, their index, or the first of their shards."""
-    is_described = any(name in folder.names for name in (*_CONFIGS, _TRAINER))
+    is_described = any(name in folder.names for name in (*_CONFIGS, _TRAINER, *_OPTIMIZERS))
     ranked = []
     for name in folder.names:
         part = SHARD.fullmatch(name)
         whole = _WEIGHTS.fullmatch(part["stem"] + part["suffix"] if part else name)
-        # With no configuration beside it, a lone file does not speak for its folder.
+        # With no configuration or optimizer beside it, a lone file does not speak for its folder.
         if whole and (part or whole["index"] or (is_described and whole["stem"] in _STEMS)):
             stem = _STEMS.index(whole["stem"]) if whole["stem"] in _STEMS else len(_STEMS)
             form = 2 if part else 1 if whole["index"] else 0
@@ -80,7 +81,7 @@ def _folder(folder: Probe) -> Model:
         model = _joined([_shard(file, part, ()) for part in names])
     else:
         model = _shard(file, name, None)
-    if optimizer := next((name for name in ("optimizer.pt", "optimizer.bin") if name in folder.names), None):
+    if optimizer := next((name for name in _OPTIMIZERS if name in folder.names), None):
         slots = list(_shard(file, optimizer, None).values())
         for tensor in slots:
             tensor.name, tensor.role = f"optimizer.{tensor.name}", "optimizer"
