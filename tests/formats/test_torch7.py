@@ -81,6 +81,23 @@ def test_a_view_may_not_leave_its_storage(tmp_path):
         tw.open(path)
 
 
+@pytest.mark.parametrize("encoding", ENCODINGS)
+def test_no_cut_passes_for_a_file_with_the_other_width_of_long(tmp_path, encoding):
+    first = Object("nn.Identity", output=np.ones(0), gradInput=np.ones(0))
+    data = t7.save(tmp_path / "m", Object("nn.Net", a=np.ones(0), b=first, c=linear()), **encoding).read_bytes()
+    for size in range(len(data)):
+        (tmp_path / "m").write_bytes(data[:size])
+        with pytest.raises(tw.FormatError):
+            tw.open(tmp_path / "m")
+
+
+def test_bytes_after_the_object_are_mentioned(tmp_path):
+    path = t7.save(tmp_path / "m", linear())
+    path.write_bytes(path.read_bytes() * 2)
+    with tw.open(path) as model:
+        assert "weight" in model and "passed over" in model.notes[0]
+
+
 def test_a_class_that_writes_itself_is_named(tmp_path):
     custom = Object("my.Thing")
     custom.fields = 7

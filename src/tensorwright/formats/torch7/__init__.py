@@ -67,21 +67,30 @@ def _parse(source: Source, head: bytes) -> tuple[Parser, Any]:
         encodings: list[Binary] = [Ascii(source, b"\r\n" if head[1:2] == b"\r" else b"\n")]
     else:
         encodings = [Binary(source, 8), Binary(source, 4)]
-    failures: list[tuple[Parser, Exception]] = []
+    attempts: list[tuple[Parser, Any]] = []
     for data in encodings:
         parser = Parser(data)
         try:
-            return parser, parser.read()
+            attempts.append((parser, parser.read()))
+            if data.file.tell() == source.size:
+                return attempts[-1]
         except (FormatError, ValueError, EOFError, struct.error) as error:
-            failures.append((parser, error))
-    parser, cause = max(failures, key=lambda failure: len(failure[0].objects))
+            attempts.append((parser, error))
+    # The wrong width can stumble to an early end, which must not hide that the right one found damage.
+    parser, outcome = max(attempts, key=lambda attempt: len(attempt[0].objects))
+    if not isinstance(outcome, Exception):
+        return parser, outcome
+    raise _failure(source, parser, outcome) from outcome
+
+
+def _failure(source: Source, parser: Parser, cause: Exception) -> FormatError:
     position = parser.data.file.tell()
     if isinstance(cause, FormatError):
-        raise cause
+        return FormatError(str(cause))
     if position >= source.size:
-        raise FormatError(f"{source.name} is cut short: it ends inside an object, at byte {position:,}") from cause
+        return FormatError(f"{source.name} is cut short: it ends inside an object, at byte {position:,}")
     suspect = f", or its class {parser.last_class[:80]!r} has a `write` method of its own" if parser.last_class else ""
-    raise FormatError(f"{source.name} is damaged{suspect}: near byte {position:,}, {cause}") from cause
+    return FormatError(f"{source.name} is damaged{suspect}: near byte {position:,}, {cause}")
 
 
 def _contents(source: Source, root: object, parser: Parser) -> tuple[Document, list[Tensor]]:

@@ -99,6 +99,8 @@ class Parser:
             # Python would take the key `true` for 1.
             keys = [(key,) if isinstance(key, bool) else key for key in parts[::2]]
             owner.fields.update(zip(keys, parts[1::2], strict=True))
+            if None in owner.fields:
+                raise ValueError("a table has nil for a key")
         elif owner.kind == "tds.Vec":
             owner.fields.update(enumerate(parts, 1))
         elif isinstance(parts[-1], Table):
