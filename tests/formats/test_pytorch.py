@@ -7,8 +7,10 @@ import pickle
 import sys
 import types
 import zipfile
+from pathlib import Path
 
 import numpy as np
+import pickles
 import pytest
 
 import tensorwright as tw
@@ -140,10 +142,19 @@ def test_types_that_numpy_lacks(torch, tmp_path):
 
 
 def test_a_meta_tensor_has_a_shape_and_no_values(torch, tmp_path):
-    torch.save(torch.nn.Linear(3, 2, device="meta").state_dict(), tmp_path / "m")
-    with tw.open(tmp_path / "m") as model, pytest.raises(tw.FormatError, match=r"'weight'.*meta device"):
-        assert model["weight"].shape == (2, 3)
-        np.asarray(model["weight"])
+    net = torch.nn.Linear(3, 2, device="meta")
+    torch.save(net.state_dict(), tmp_path / "m")
+    torch.export.save(torch.export.export(net, (torch.ones(3, device="meta"),)), tmp_path / "m.pt2")
+    for path in tmp_path.iterdir():
+        with tw.open(path) as model, pytest.raises(tw.FormatError, match=r"'weight'.*meta device"):
+            assert model["weight"].shape == (2, 3)
+            np.asarray(model["weight"])
+
+
+def test_a_module_traced_by_fx(torch, tmp_path):
+    torch.save(traced := torch.fx.symbolic_trace(network(torch)), tmp_path / "m")
+    with tw.open(tmp_path / "m") as model:
+        assert_holds(model, traced.state_dict())
 
 
 def test_subclasses_keep_their_values_and_attributes(torch, tmp_path, monkeypatch):
@@ -288,9 +299,16 @@ def test_a_lost_rank_is_named_with_its_tensors(four_ranks, tmp_path):
         tw.open(tmp_path)
 
 
-def test_the_tar_layout_as_torch_reads_it(torch, tmp_path):
-    from pickles import tar_file
+def test_a_checkpoint_from_python_2(torch):
+    path = Path(__file__).parents[1] / "data/pytorch/python2/checkpoint.pth"  # by torch 1.4 and NumPy 1.16
+    saved = torch.load(path, weights_only=False, encoding="latin-1")
+    expected = {f"state_dict.{name}": tensor for name, tensor in saved["state_dict"].items()}
+    with tw.open(path) as model:
+        assert_holds(model, expected | {name: torch.tensor(saved[name]) for name in ("zeros", "small", "mean")})
+        assert model.metadata == {"acc": 0.5, "name": "café", "n": 3}
 
-    with tw.open(path := tar_file(tmp_path / "m", b"\x80\x02}X\x01\0\0\0wX\x01\0\0\x007Qs.")) as model:
+
+def test_the_tar_layout_as_torch_reads_it(torch, tmp_path):
+    with tw.open(path := pickles.tar_file(tmp_path / "m", b"\x80\x02}X\x01\0\0\0wX\x01\0\0\x007Qs.")) as model:
         assert_holds(model, torch.load(path, weights_only=False))
         assert model["w"].shape == (2, 2)

@@ -156,6 +156,11 @@ def test_a_plain_pickle_of_arrays(tmp_path, protocol):
         }
 
 
+def test_pickles_dumped_one_after_another(tmp_path):
+    with tw.open(write(tmp_path / "m", pickle.dumps(np.ones(2)) + pickle.dumps({"b": np.ones(3)}))) as model:
+        assert {name: tensor.shape for name, tensor in model.items()} == {"0": (2,), "1.b": (3,)}
+
+
 def test_a_pickle_without_arrays_is_not_a_model(tmp_path):
     with pytest.raises(tw.formats.NotAModelError, match="no tensors"):
         tw.open(write(tmp_path / "history", pickle.dumps({"loss": [1.0]})))

@@ -52,6 +52,8 @@ def read(probe: Probe) -> Model:
         return tar.read(probe.source)
     if _LEGACY.match(probe.head):
         return saved.read_legacy(probe.source)
+    if b"joblib.numpy_pickle" in probe.head:
+        raise NotAModelError(f"{probe.path} is joblib's own kind of pickle; save the arrays with numpy.savez instead")
     model = saved.read_pickle(probe.source)
     if not model:
         raise NotAModelError(f"{probe.path} is a pickle that holds no tensors or arrays")

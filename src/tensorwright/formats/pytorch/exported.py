@@ -7,13 +7,14 @@ from typing import Any
 from tensorwright.core.errors import FormatError
 from tensorwright.core.graph import Graph
 from tensorwright.core.model import Model
-from tensorwright.core.tensor import Role
+from tensorwright.core.source import Source
+from tensorwright.core.tensor import Role, Tensor
 from tensorwright.formats.pytorch.program import DTYPES, graph, stored_inputs
 from tensorwright.formats.pytorch.saved import as_model, is_big_endian, load_nested, member, member_name
 from tensorwright.storage.archive import Archive
 from tensorwright.storage.unpickling import Contents
 from tensorwright.storage.unpickling.records import Storage
-from tensorwright.storage.unpickling.tensors import view
+from tensorwright.storage.unpickling.tensors import meta_tensor, view
 
 _OLD_PROGRAM = "serialized_exported_program.json"
 
@@ -52,13 +53,20 @@ def _payloads(archive: Archive, root: str, model: str, kind: str) -> Any:
         return load_nested(files[0]) if files and files[0].size else {}
     big_endian, loaded, payloads = is_big_endian(archive, root), {}, {}
     for name, entry in json.loads(archive.read(config))["config"].items():
-        path, meta = folder + entry["path_name"], entry["tensor_meta"]
+        source = member(archive, folder + entry["path_name"])
         if not entry["use_pickle"]:
-            storage = Storage(DTYPES[meta["dtype"]], path, lambda key: member(archive, key), big_endian)
-            shape, strides = ([n["as_int"] for n in meta[key]] for key in ("sizes", "strides"))
-            payloads[name] = view(name, storage, storage.dtype, meta["storage_offset"]["as_int"], shape, strides)
-        elif member(archive, path).read(0, 2) == b"PK":  # a tensor subclass; a script object is a bare pickle
-            if path not in loaded:
-                loaded[path] = load_nested(archive[path])
-            payloads[name] = loaded[path]
+            payloads[name] = _raw(name, entry["tensor_meta"], source, big_endian)
+        elif source.read(0, 2) == b"PK":  # a tensor subclass; a script object is a bare pickle
+            if source not in loaded:
+                loaded[source] = load_nested(source)
+            payloads[name] = loaded[source]
     return payloads
+
+
+def _raw(name: str, meta: dict[str, Any], source: Source, big_endian: bool) -> Tensor:
+    dtype = DTYPES[meta["dtype"]]
+    shape, strides = ([n["as_int"] for n in meta[key]] for key in ("sizes", "strides"))
+    if not source.size and 0 not in shape:
+        return meta_tensor(source.name, name, dtype, shape)
+    storage = Storage(dtype, name, lambda key: source, big_endian)
+    return view(name, storage, dtype, meta["storage_offset"]["as_int"], shape, strides)

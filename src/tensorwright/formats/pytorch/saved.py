@@ -9,6 +9,7 @@ from tensorwright.core.graph import Graph
 from tensorwright.core.model import Model
 from tensorwright.core.source import Source
 from tensorwright.storage.archive import Archive
+from tensorwright.storage.sources import stream
 from tensorwright.storage.unpickling import Contents, load
 from tensorwright.storage.unpickling.storages import load_legacy, persistent
 
@@ -51,8 +52,11 @@ def read_legacy(source: Source) -> Model:
 
 
 def read_pickle(source: Source) -> Model:
+    file, roots = stream(source), []
+    while source.size - file.tell() > 2:  # people dump one array after another; two bytes are a line's end
+        roots.append(load(source, file))
     contents = Contents(source.name, source.size)
-    contents.add(load(source))
+    contents.add(roots[0] if len(roots) == 1 else roots)
     model = as_model(contents, "pickle")
     if not contents.rebuilder.met_torch:
         model.format, model.framework = "pickle", None

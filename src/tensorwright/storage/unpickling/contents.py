@@ -18,7 +18,7 @@ from tensorwright.storage.unpickling.tensors import Rebuilder, unwrapped
 # names at each. Visiting everything once takes at most a step for each byte of the pickle; repeats get this many more.
 _SPARE_STEPS = 200_000
 _TOO_LONG = limits.NAME_LENGTH + 1
-_NOT_PLAIN = ("torch._utils._rebuild_wrapper_subclass", "torch._utils._rebuild_nested_tensor")
+_NOT_PLAIN = ("._rebuild_wrapper_subclass", "._rebuild_nested_tensor", "._rebuild_njt")
 
 
 class Module(NamedTuple):
@@ -91,8 +91,8 @@ class Contents:
         inner, states = unwrapped(value) if isinstance(value, Record) else (value, [])
         if self._list(name, value, inner, role):
             found: list[Member] = [("", state, None) for state in states]
-        elif isinstance(inner, Record) and inner.kind in _NOT_PLAIN:
-            self._in_parts.setdefault(inner.kind, name)
+        elif isinstance(inner, Record) and inner.kind.endswith(_NOT_PLAIN):
+            self._in_parts.setdefault(inner.kind, name or "tensor")
             found = [("", part, None) for part in (inner.args, *states)]
         elif inner is not value:
             found = [("", part, None) for part in (inner, *states)]

@@ -56,7 +56,10 @@ class Storage:
 
 def attributes(record: object) -> Mapping[Any, Any]:
     """An object's `__dict__` and slots."""
-    state = record.state if isinstance(record, Record) else None
+    if not isinstance(record, Record):
+        return {}
+    # A module traced by torch.fx is rebuilt by a call, which takes its attributes first.
+    state = record.args[0] if record.kind == "torch.fx.graph_module.reduce_graph_module" else record.state
     if isinstance(state, tuple) and len(state) == 2 and all(part is None or type(part) is dict for part in state):
         return ChainMap(state[1] or {}, state[0] or {})
     return mapping(state)

@@ -130,9 +130,7 @@ class Rebuilder:
         return sparse(self._file, kind, checked_shape(self._file, name, integers(data[count])), indices, values)
 
     def _meta(self, name: str, dtype: Any, shape: Any, *_: Any) -> Tensor:
-        reason = f"{self._file}: tensor {name!r} was saved from the meta device, so it has a shape but no values"
-        axes = checked_shape(self._file, name, integers(shape))
-        return Tensor(name, axes, holder(_dtype(dtype)), Absent(reason), encoding="meta")
+        return meta_tensor(self._file, name, _dtype(dtype), integers(shape))
 
     def _moved(self, name: str, data: Any, dtype: Any, *_: Any) -> Tensor:
         """A tensor from a device without storages. NumPy lacks bfloat16, so that travels as float32."""
@@ -170,6 +168,11 @@ def view(name: str, storage: Storage, dtype: str, offset: int, shape: Sequence[i
     if dtype != element.name and not dtype.startswith("q"):
         tensor.encoding = dtype
     return tensor
+
+
+def meta_tensor(file: str, name: str, dtype: str, shape: Sequence[int]) -> Tensor:
+    reason = f"{file}: tensor {name!r} was saved from the meta device, so it has a shape but no values"
+    return Tensor(name, checked_shape(file, name, shape), holder(dtype), Absent(reason), encoding="meta")
 
 
 def _dtype(value: object) -> str:
