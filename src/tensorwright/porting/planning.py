@@ -64,7 +64,7 @@ def _settled(model: Model, layers: list[Layer], names: list[str], request: Reque
     if request.target is None:
         return []
     wanted = set(names)
-    layers = [layer for layer in layers if not wanted.isdisjoint(layer.sources)]
+    layers = [settling.choose(layer, request.sizes) for layer in layers if not wanted.isdisjoint(layer.sources)]
     layers = settling.apply_gate_activation(model, layers, request.gate_activation)
     for layer in layers:
         targets.check_exact(model, layer, request.target)

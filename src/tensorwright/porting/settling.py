@@ -47,6 +47,15 @@ def _unsettled(model: Model, tensor: Tensor, sizes: Sizes, fitting: list[RNN]) -
     return RequestError(f"{what} If it is not one, name it with --copy")
 
 
+def choose(layer: Layer, sizes: Sizes) -> Layer:
+    """A layer whose sizes fit several stacks, as the one that the options leave; any other layer as it is."""
+    candidates = layer.settings.get("candidates", ())
+    fitting = [rnn for rnn in candidates if all(getattr(rnn, field) == value for field, value in sizes.items())]
+    if len(fitting) != 1:
+        return layer
+    return replace(layer, rnn=fitting[0], weights=fitting[0].views(layer.weights["buffer"]), settings={}, obstacle=None)
+
+
 def apply_sizes(model: Model, layers: list[Layer], sizes: Sizes) -> list[Layer]:
     """Options that found no buffer must describe a recurrent layer, and may tell its tanh from ReLU."""
     if sizes.get("cell") in ("tanh", "relu"):
