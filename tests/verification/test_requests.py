@@ -75,3 +75,14 @@ def test_a_reproducer_replaces_files_only_with_force_and_never_an_input(model, t
     assert tw.verify(saved, expect=tmp_path / "fault1.npz").verdict == "mismatch"
     with pytest.raises(tw.RequestError, match="never changed"):
         tw.verify(saved, converted, repro=tmp_path, force=True)
+
+
+def test_the_links_of_a_hub_cache_are_followed(model, tmp_path):
+    blobs, snapshot = tmp_path / "blobs", tmp_path / "snapshots/main"
+    blobs.mkdir()
+    snapshot.mkdir(parents=True)
+    proto = onnx.load(model("y = Add(x, w)", w=X))
+    onnx.save(proto, blobs / "model.onnx", save_as_external_data=True, location="model.data", size_threshold=0)
+    for name in ("model.onnx", "model.data"):
+        (snapshot / name).symlink_to(blobs / name)
+    assert tw.verify(snapshot / "model.onnx", precision="f32").verdict == "match"

@@ -17,7 +17,7 @@ from onnx import GraphProto, ModelProto, NodeProto, TensorProto, ValueInfoProto,
 from onnx.external_data_helper import uses_external_data
 
 from tensorwright.core.elements import Array
-from tensorwright.core.errors import FormatError, parsing
+from tensorwright.core.errors import FormatError
 from tensorwright.storage.paths import side_file
 from tensorwright.storage.sources import File
 
@@ -65,9 +65,19 @@ class Cutter:
         self._producers = {name: k for k, node in enumerate(graph.node) for name in node.output if name}
         self._weights = {tensor.name: tensor for tensor in graph.initializer}
         self._external = [tensor for tensor in _tensors(self._model) if uses_external_data(tensor)]
-        for tensor in self._external:  # before any runtime follows the name
-            side_file(path, _placement(tensor).get("location", ""))
-        self._cuts = 0
+        # Each is checked here, before any runtime follows its name.
+        files = [side_file(path, name) for name in {_placement(t).get("location", "") for t in self._external}]
+        self._has_links = any(file.is_symlink() for file in files)
+        self._has_moved, self._cuts = False, 0
+
+    def whole(self) -> Path:
+        """The model as it is. Runtimes refuse the links of a hub's cache, so then it is a copy beside the cuts."""
+        if not self._has_links:
+            return self._path
+        self._move_weights()
+        path = self._scratch / "whole.onnx"
+        path.write_bytes(self._model.SerializeToString())
+        return path
 
     def reads(self, output: str) -> list[str]:
         """What the node that computes `output` reads, counting what its branches and bodies take from outside."""
@@ -75,9 +85,7 @@ class Cutter:
 
     def cut(self, pieces: Sequence[Piece], values: dict[str, Array] | None = None) -> Cut:
         """`values` give the outputs a type and a shape. Without them a runtime works those out, rightly or not."""
-        if not self._cuts:
-            with parsing(self._path):
-                self._move_weights()
+        self._move_weights()
         self._cuts += 1
         model, inputs = self._shell(), dict[str, Array]()
         for k, piece in enumerate(pieces):
@@ -152,6 +160,9 @@ class Cutter:
 
     def _move_weights(self) -> None:
         """Runtimes follow neither paths nor links out of a model's folder, so the cuts need their own copy."""
+        if self._has_moved:
+            return
+        self._has_moved = True
         with (self._scratch / _WEIGHTS).open("wb") as out:
             for tensor in self._external:
                 if tensor.name in self._weights and _size(tensor) >= _LARGE:

@@ -12,7 +12,7 @@ from tensorwright.runtimes.process import Arrays, RunError
 from tensorwright.verification.sides import Side
 
 _INPUTS_ONLY = 4  # nudging the inputs alone misses the rounding of every node, so they are nudged harder
-FEW = 4
+FEW = 4  # an output with fewer values says little about its own scale and drift
 
 
 class Baseline:
@@ -50,10 +50,9 @@ class Baseline:
         """These nodes, fed with what the reference fed them. Shapes go in as constants, as a runtime wants them."""
         values, data = values or self.values, self.topology.data
         inside = {name for node in nodes for name in node.outputs}
-        # What has no array, such as a sequence, is computed again from whatever has.
-        fed = {name for name in values if name not in inside}
         outputs = [name for name in outputs or self.topology.leaving(nodes) if name in values]
-        reads = dict.fromkeys(name for node in self._needed(nodes, values) for name in node.inputs if name in fed)
+        names = dict.fromkeys(name for node in self._needed(nodes, values) for name in node.inputs)
+        reads = [name for name in names if name in values and name not in inside]
         return Piece(
             outputs,
             {name: values[name] for name in reads if name in data},
@@ -61,6 +60,7 @@ class Baseline:
         )
 
     def _needed(self, nodes: Sequence[Node], values: Arrays) -> Sequence[Node]:
+        """What has no array, such as a sequence, is computed again from whatever has."""
         missing = [name for node in nodes for name in node.inputs if name in self.topology.live and name not in values]
         return [*nodes, *self.topology.upstream(missing, values)] if missing else nodes
 

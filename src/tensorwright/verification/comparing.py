@@ -154,15 +154,15 @@ class Comparison:
 
 
 def _search(dispute: Dispute) -> list[Finding]:
+    reference, findings = dispute.baseline.side, list[Finding]()
+    same_file = reference.cutter is not None and reference.has_file_of(dispute.candidate)
+    search = rounding.faults if not dispute.f32 else one_model.faults if same_file else two_models.faults
     try:
-        if not dispute.f32:
-            return rounding.faults(dispute)
-        reference = dispute.baseline.side
-        same_file = reference.cutter is not None and reference.has_file_of(dispute.candidate)
-        found = one_model.faults(dispute) if same_file else two_models.faults(dispute)
-        return found or [unlocalised(_sensitivity(dispute) or "No node differs, alone or with its neighbours.")]
+        for finding in search(dispute):  # one by one, so that those found outlast an error
+            findings.append(finding)
+        return findings or [unlocalised(_sensitivity(dispute) or "No node differs, alone or with its neighbours.")]
     except RunError as error:
-        return [unlocalised(f"The search needs models cut from this one, and {error}")]
+        return [*findings, unlocalised(f"The search has to look inside the models, and {error}")]
 
 
 def _sensitivity(dispute: Dispute) -> str | None:

@@ -101,7 +101,7 @@ class Side:
     def _compile(self, f32: bool, expose: dict[str, tuple[str, int]]) -> str:
         path, outputs = self.model.path, [output.name for output in self.graph.outputs]
         if self.cutter is not None:
-            return self.runtime.compile(path, self.inputs, outputs, f32=f32)
+            return self.runtime.compile(self.cutter.whole(), self.inputs, outputs, f32=f32)
         graph = path.with_suffix(".xml") if path.suffix == ".bin" else path
         return self.runtime.compile(graph, self.inputs, outputs, f32=f32, expose=expose)
 

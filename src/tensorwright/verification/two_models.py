@@ -1,5 +1,7 @@
 """The faults of a converted model, whose graph is not the reference's."""
 
+from collections.abc import Iterator
+
 from tensorwright.core.graph import Node
 from tensorwright.runtimes.judging import is_chaotic
 from tensorwright.verification import one_model
@@ -16,32 +18,32 @@ _MOST_FAULTS = 5
 _LEAP = 4  # a fault is a step up in error; a slow climb over the tolerance is not one
 
 
-def faults(dispute: Dispute) -> list[Finding]:
+def faults(dispute: Dispute) -> Iterator[Finding]:
     pool = Pool(dispute.candidate.trace(), dispute.precision)
     frontier = Frontier(dispute, pool, dispute.baseline.values)
-    if not frontier.wrong:
+    if frontier.found and not frontier.wrong:
         detail = "The difference vanishes when the inner values are exposed, which stops a runtime's fusions."
-        return one_model.faults(dispute) or [unlocalised(detail, "fusion")]
-    findings: list[Finding] = []
+        yield from one_model.faults(dispute) or [unlocalised(detail, "fusion")]
     while frontier.wrong:
-        if len(findings) == _MOST_FAULTS:
-            return [*findings, unlocalised("More differences follow; `diff` tells whether all the weights differ.")]
+        if len(frontier.replaced) == _MOST_FAULTS:
+            yield unlocalised("More differences follow; `diff` tells whether all the weights differ.")
+            return
         replacement, is_proven = _locate(frontier)
         if replacement is None:
-            return [*findings, unlocalised(_last_agreement(frontier))]
+            yield unlocalised(_last_agreement(frontier))
+            return
         if _was_cleared_wrongly(frontier, replacement.name):
             frontier = Frontier(dispute, pool, frontier.values, frontier.replaced, [*frontier.spoilt, replacement.name])
             continue
         evidence = _evidence(frontier, replacement)
         if not _is_leap(frontier, evidence):
-            detail = f"The error builds up too gradually to be told from the rounding of {dispute.precision.name}."
-            return [*findings, unlocalised(detail)]
-        findings.append(_explained(frontier, evidence, replacement.source))
+            yield unlocalised(f"The error builds up too gradually to be told from {dispute.precision.name} rounding.")
+            return
+        yield _explained(frontier, evidence, replacement.source)
         # What a guilty node's other results feed is wrong too, and must not be taken for a further fault.
         if not is_proven or frontier.reference.leaving(evidence.nodes) != [replacement.name]:
-            break
+            return
         frontier = Frontier(dispute, pool, replaced(frontier, replacement), [*frontier.replaced, replacement.name])
-    return findings
 
 
 def _locate(frontier: Frontier) -> tuple[Replacement | None, bool]:
