@@ -29,6 +29,7 @@ class Model(Mapping[str, Tensor]):
         producer: str | None = None,
         metadata: Mapping[str, Any] | None = None,
         graphs: Callable[[], list[Graph]] = list,
+        outlines: Callable[[], list[Graph]] | None = None,
         aliases: Mapping[str, str] | None = None,
         notes: Iterable[str] = (),
         native: Any = None,
@@ -40,7 +41,7 @@ class Model(Mapping[str, Tensor]):
         self.aliases = dict(aliases or {})  # a tied name that was not saved -> the name that was
         self.notes = list(notes)  # what the user should know: a part that was passed over, a missing data file
         self.native = native  # the format's own document, for the framework that interprets it
-        self._load_graphs = graphs
+        self._load_graphs, self._load_outlines = graphs, outlines
         self._tensors: dict[str, Tensor] = {}
         repeats: dict[str, int] = {}
         for tensor in tensors:
@@ -72,6 +73,12 @@ class Model(Mapping[str, Tensor]):
         """Every graph in the file, the one to run first."""
         with parsing(self.path):
             return self._load_graphs()
+
+    @cached_property
+    def outlines(self) -> list[Graph]:
+        """The main graphs with their inputs and outputs, but without their nodes where those are slow to read."""
+        with parsing(self.path):
+            return self._load_outlines() if self._load_outlines else self.graphs
 
     @property
     def graph(self) -> Graph | None:

@@ -34,6 +34,8 @@ class Editor(Protocol):
 
 @dataclass
 class Edit(Result):
+    """What `edit` changed in each network, and where it wrote the result."""
+
     command: ClassVar[str] = "edit"
 
     source: Path

@@ -57,7 +57,7 @@ def show(
             tensors=entries,
             ties=model.ties,
             metadata=model.metadata,
-            graphs=model.graphs,
+            graphs=model.graphs if graph else model.outlines,
             recurrent=recurrent,
             notes=model.notes,
         )

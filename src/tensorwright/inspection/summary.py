@@ -84,7 +84,7 @@ class Summary(Result):
     tensors: list[Entry]
     ties: dict[str, str]
     metadata: dict[str, Any]
-    graphs: list[Graph]
+    graphs: list[Graph]  # their nodes may be left out, unless `graph` was asked for
     recurrent: list[Recurrent]
     notes: list[str]
 

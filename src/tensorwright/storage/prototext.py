@@ -23,6 +23,7 @@ _STEP = re.compile(
     ) (?: \s*+ [,;] )?+""",
     re.VERBOSE | re.ASCII,
 )
+_ODD_ESCAPE = re.compile(r"""(?:[^\\]++|\\(?:[0-3][0-7]{0,2}|[4-7][0-7]?(?![0-7])|[abfnrtvxuU\\'"]))*+(\\.)""")
 _CLOSERS = {"{": "}", "<": ">", "[": "]"}
 
 
@@ -112,6 +113,8 @@ def unescape(token: str) -> bytes:
     pieces = [piece[1:-1] for piece in re.findall(rf"({_STRING})|\#[^\n]*", token) if piece]
     if not pieces:
         raise ValueError(f"{token[:30]} stands where a quoted string should be")
+    if odd := next(filter(None, map(_ODD_ESCAPE.match, pieces)), None):
+        raise ValueError(f"a string has {odd[1]}, which is no escape")
     return b"".join(map(text_encoding.CUnescape, pieces))
 
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import struct
-from typing import Any, TypeAlias
+from collections.abc import Iterator
+from typing import Any, ClassVar, Self, TypeAlias
 
 from tensorwright.core import limits
 from tensorwright.core.source import Source
@@ -11,13 +12,23 @@ from tensorwright.storage import wire
 from tensorwright.storage.sources import Memory, Part
 
 Payload: TypeAlias = bytes | Source
-_SMALL = 2048  # a payload up to this size is read at once, and parsed in memory
 
 
 class Record(dict[int, list[Any]]):
     """Field number -> each occurrence: an int for a varint, and otherwise a Payload. The last one counts."""
 
     __slots__ = ()
+    small: ClassVar[int] = 2048  # a payload up to this size costs less to read than to keep track of
+
+    @classmethod
+    def parse(cls, payload: Payload) -> Self:
+        record = cls()
+        for number, value in _fields(payload, cls.small):
+            if number in record:
+                record[number].append(value)
+            else:
+                record[number] = [value]
+        return record
 
     def integer(self, number: int) -> int:
         return wire.signed(self[number][-1]) if number in self else 0
@@ -29,17 +40,25 @@ class Record(dict[int, list[Any]]):
     def floats(self, number: int) -> list[float]:
         return [shortest(x) for (x,) in struct.iter_unpack("<f", self.joined(number))]
 
+    def data(self, number: int) -> bytes:
+        return content(self[number][-1]) if number in self else b""
+
     def text(self, number: int) -> str:
-        return content(self[number][-1]).decode(errors="replace") if number in self else ""
+        return self.data(number).decode(errors="replace")
 
     def texts(self, number: int) -> list[str]:
         return [content(value).decode(errors="replace") for value in self.get(number, ())]
 
-    def child(self, number: int) -> Record:
-        return record(self[number][-1]) if number in self else Record()
+    def child(self, number: int) -> Self:
+        """The message in a field; an empty one if there is none."""
+        return self.parse(self[number][-1] if number in self else b"")
 
-    def children(self, number: int) -> list[Record]:
-        return [record(value) for value in self.get(number, ())]
+    def children(self, number: int) -> list[Self]:
+        return [self.parse(value) for value in self.get(number, ())]
+
+    def mapping(self, number: int) -> dict[str, Self]:
+        """A map from strings to messages."""
+        return {entry.text(1): entry.child(2) for entry in self.children(number)}
 
     def joined(self, number: int) -> bytes:
         return b"".join(map(content, self.get(number, ())))
@@ -63,17 +82,22 @@ class _Copy(Memory):
         self._origin.verify()
 
 
-def record(payload: Payload) -> Record:
-    fields = Record()
-    if isinstance(payload, bytes):
-        for number, value in wire.fields(payload):
-            fields.setdefault(number, []).append(value)
-        return fields
-    for number, kind, value, start, _ in wire.scan(payload):
-        if kind != wire.VARINT:
-            value = payload.read(start, value) if value <= _SMALL else Part(payload, start, value)
-        fields.setdefault(number, []).append(value)
-    return fields
+def _fields(payload: Payload, small: int) -> Iterator[tuple[int, Any]]:
+    return wire.fields(payload) if isinstance(payload, bytes) else _scanned(payload, small)
+
+
+def _scanned(source: Source, small: int) -> Iterator[tuple[int, int | Payload]]:
+    whole, start = (source.whole, source.offset) if isinstance(source, Part) else (source, 0)
+    for number, kind, value, offset, _ in wire.scan(whole, start, start + source.size):
+        if kind == wire.VARINT:
+            yield number, value
+        else:
+            yield number, whole.read(offset, value) if value <= small else Part(whole, offset, value, source.name)
+
+
+def first(payload: Payload, number: int) -> Payload:
+    """A field's first occurrence, without going through the rest of the message."""
+    return next((value for found, value in _fields(payload, Record.small) if found == number), b"")
 
 
 def content(payload: Payload) -> bytes:

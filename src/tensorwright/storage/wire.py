@@ -36,6 +36,9 @@ def varints(data: bytes) -> Array:
     import numpy as np
 
     raw = np.frombuffer(data, np.uint8)
+    if data[-1:] >= b"\x80":
+        raise ValueError("a list of numbers ends inside one")
+    # Each number is gathered from its last byte, which is its highest, back to the end of the number before.
     ends = np.flatnonzero(raw < 0x80)
     lengths = np.diff(ends, prepend=-1)
     numbers = raw[ends].astype(np.uint64)
@@ -78,7 +81,11 @@ def fields(data: bytes) -> Iterator[tuple[int, Any]]:
     """(number, value) for a message in memory: an int for a varint, and bytes for anything else."""
     position, end = 0, len(data)
     while position < end:
-        number, kind, value, position = _field(data, position)
+        key, value = data[position], data[position + 1]
+        if 8 <= key < 0x80 and value < 0x80 and not key & 5:  # most fields: one byte each for the key and the size
+            number, kind, position = key >> 3, key & 7, position + 2
+        else:
+            number, kind, value, position = _field(data, position)
         if kind == VARINT:
             yield number, value
         else:

@@ -10,7 +10,7 @@ from tensorwright.core.source import Source
 from tensorwright.formats.nnabla.document import Document, optimizer_of
 from tensorwright.formats.nnabla.parameters import OPTIMIZER, PARAMETER, SOLVER, STATES
 from tensorwright.storage import wire
-from tensorwright.storage.records import record
+from tensorwright.storage.records import Record
 from tensorwright.storage.sources import Memory, stream
 
 Retired = Mapping[str, Collection[str]]  # an optimizer -> the weights that it no longer trains
@@ -73,10 +73,10 @@ def _prune_hdf5(data: bytes, weights: Collection[str]) -> memoryview:
 
 def _prune_protobuf(data: bytes, retired: Retired) -> bytes:
     def optimizer(proto: bytes) -> bytes:
-        weights = retired.get(record(proto).text(1), ())
+        weights = retired.get(Record.parse(proto).text(1), ())
 
         def keep(number: int, entry: bytes) -> bytes | None:
-            return None if number == STATES and record(entry).text(1) in weights else entry
+            return None if number == STATES and Record.parse(entry).text(1) in weights else entry
 
         return _rewritten(proto, lambda number, solver: _rewritten(solver, keep) if number == SOLVER else solver)
 

@@ -12,7 +12,7 @@ from tensorwright.formats.nnabla import binary, parameters
 from tensorwright.formats.probe import Probe
 from tensorwright.storage import prototext
 from tensorwright.storage.prototext import Message
-from tensorwright.storage.records import record
+from tensorwright.storage.records import Record
 from tensorwright.storage.sources import File, stream
 
 RUNNERS = ("executor", "optimizer", "monitor")  # the blocks that name a network, and variables of it
@@ -50,7 +50,7 @@ class Document:
             self.tensors += parameters.from_text(self.parts[name], source.name)
         elif _kind(name) == "binary":
             source = _unpacked(source, self._probe.resources) if source.sequential else source
-            top = record(source)
+            top = Record.parse(source)
             self.tensors += parameters.from_binary(top, source)
             if not name.endswith(".optimizer"):
                 self.parts[name], self.binaries[name] = binary.decode(top), source

@@ -8,7 +8,7 @@ from tensorwright.formats.onnx.graphs import GraphReader
 from tensorwright.formats.onnx.usage import classify
 from tensorwright.formats.probe import Probe
 from tensorwright.storage import wire
-from tensorwright.storage.records import Record, record
+from tensorwright.storage.records import Record
 
 # ModelProto
 _IR_VERSION, _PRODUCER, _PRODUCER_VERSION, _DOMAIN, _MODEL_VERSION, _DOC, _GRAPH, _OPSET = range(1, 9)
@@ -40,7 +40,7 @@ def matches(probe: Probe) -> bool:
 
 
 def read(probe: Probe) -> Model:
-    model = record(probe.source)
+    model = Record.parse(probe.source)
     if _GRAPH not in model:
         raise FormatError(f"{probe.path} is cut short or damaged: it starts as an ONNX model, but has no graph")
     reader = GraphReader(probe)

@@ -15,7 +15,7 @@ from tensorwright.formats.tensorflow import names, objects, slices
 from tensorwright.formats.tensorflow.tensors import known_shape, split_strings, type_name
 from tensorwright.storage import sstable
 from tensorwright.storage.checksums import Checked
-from tensorwright.storage.messages import Message, load
+from tensorwright.storage.records import Record, content
 from tensorwright.storage.sources import Part
 
 _OBJECT_GRAPH = b"_CHECKPOINTABLE_OBJECT_GRAPH"
@@ -29,7 +29,7 @@ class Bundle:
         self._file = index.source.name
         self.notes: list[str] = []
         with parsing(self._file):
-            self._entries = {key: Message(value) for key, value in sstable.items(index.source)}
+            self._entries = {key: Record.parse(value) for key, value in sstable.items(index.source)}
             header = self._entries.pop(b"")
             self._big_endian = header.integer(2) == 1
             self._shard_name: Callable[[int], str] = lambda k: f"{stem}.data-{k:05}-of-{header.integer(1):05}"
@@ -68,9 +68,11 @@ class Bundle:
         lost = list(dict.fromkeys(sorted(lost, key=lambda name: name == _name(_OBJECT_GRAPH))))
         return ", ".join(map(repr, lost[:3])) + (f" and {len(lost) - 3:,} more tensors" if len(lost) > 3 else "")
 
-    def _object_graph(self) -> Message:
+    def _object_graph(self) -> Record:
         entry = self._entries[_OBJECT_GRAPH]
-        return Message(_strings(self._bytes("the object graph", entry), 1, _crc(entry))[0] if self._shards else b"")
+        return Record.parse(
+            _strings(self._bytes("the object graph", entry), 1, _crc(entry))[0] if self._shards else b""
+        )
 
     def _joined(self, key: bytes) -> Tensor:
         entry, name = self._entries[key], _name(key)
@@ -82,7 +84,7 @@ class Bundle:
                 pieces.append(slices.Piece(extents, self._tensor(name, piece)))
         return slices.join(self._file, name, known_shape(self._file, name, entry.data(_SHAPE)), pieces)
 
-    def _tensor(self, name: str, entry: Message) -> Tensor:
+    def _tensor(self, name: str, entry: Record) -> Tensor:
         kind, shape = type_name(entry.integer(_TYPE)), known_shape(self._file, name, entry.data(_SHAPE))
         if kind not in ELEMENTS:  # serialised objects, such as the position of an input pipeline
             shape = (entry.integer(_SIZE),)
@@ -100,7 +102,7 @@ class Bundle:
             raise FormatError(f"{self._file} is damaged: {data.size:,} bytes do not fit {name!r} of shape {shape}")
         return stored(name, shape, element, Checked(data, sstable.CRC32C, _crc(entry)), big_endian=self._big_endian)
 
-    def _bytes(self, what: str, entry: Message) -> Source:
+    def _bytes(self, what: str, entry: Record) -> Source:
         shard = self._shards[entry.integer(_SHARD)]
         return Part(shard, entry.integer(_OFFSET), entry.integer(_SIZE), f"{shard.name} ({what})")
 
@@ -110,17 +112,17 @@ def _name(key: bytes) -> str:
     return (key if key[0] else key.split(b"\0")[1]).decode(errors="replace")
 
 
-def _end(entry: Message) -> int:
+def _end(entry: Record) -> int:
     return entry.integer(_OFFSET) + entry.integer(_SIZE)
 
 
-def _crc(entry: Message) -> int:
+def _crc(entry: Record) -> int:
     return sstable.unmask(int.from_bytes(entry.data(_CRC), "little"))
 
 
 def _strings(source: Source, count: int, crc: int) -> list[bytes]:
     with parsing(source.name):
-        data = load(source)
+        data = content(source)
         strings, lengths_end = split_strings(data, count, gap=4)
     # The checksum takes each length as four bytes, however it is stored.
     lengths = struct.pack(f"<{count}I", *map(len, strings))

@@ -1,13 +1,12 @@
 """From whatever a user points at to a checkpoint: its prefix, any of its files, the state file or the folder."""
 
 import re
-from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 
 from tensorwright.core.errors import FormatError, parsing
 from tensorwright.core.graph import Graph
 from tensorwright.core.model import Model
+from tensorwright.core.patterns import natural_order
 from tensorwright.formats.probe import Probe
 from tensorwright.formats.tensorflow import documents, graphs, names, v1
 from tensorwright.formats.tensorflow.bundle import Bundle
@@ -48,8 +47,18 @@ def read(probe: Probe) -> Model:
     else:
         stem, shards = _v1_shards(table)
         tensors = names.arrange(v1.read([table.open(shard) for shard in shards]))
-    producer, load = _graph_beside(table, stem, notes, required=probe.path)
-    return Model("tf-checkpoint", tensors, framework="tensorflow", producer=producer, graphs=load, notes=notes)
+    beside, program = _graph_beside(table, stem, notes, required=probe.path)
+    return Model(
+        "tf-checkpoint",
+        tensors,
+        framework="tensorflow",
+        producer=program.producer if program else "TensorFlow",
+        graphs=lambda: graphs.build(program or Program.of(beside)) if beside else [],
+        # It is the graph of training, many times the size of the index, and its ends are not the model's.
+        outlines=lambda: [Graph("graph", [], [], [])] if beside else [],
+        notes=notes,
+        native=program,
+    )
 
 
 def _is_table(probe: Probe) -> bool:
@@ -102,7 +111,7 @@ def _locate(probe: Probe, notes: list[str]) -> Path:
 
 def _choose(folder: Probe, state: Probe | None, notes: list[str]) -> Path:
     """The checkpoint that the state file names, or the only one there is."""
-    indexes = sorted((name for name in folder.names if name.endswith(".index")), key=names.natural)
+    indexes = sorted((name for name in folder.names if name.endswith(".index")), key=natural_order)
     if state:
         # It may hold a path on its author's machine. TensorFlow writes it in the checkpoint's own folder.
         stem = re.split(r"[/\\]", documents.parse_text(state).string("model_checkpoint_path"))[-1]
@@ -125,8 +134,8 @@ def _v1_shards(table: Probe) -> tuple[str, list[Path]]:
     return stem, [table.path.with_name(f"{stem}-{k:05}-of-{count}") for k in range(max(1, int(count)))]
 
 
-def _graph_beside(table: Probe, stem: str, notes: list[str], required: Path) -> tuple[str, Callable[[], list[Graph]]]:
-    """The producer, and a loader of the graph. The weights can do without it, unless the user named its file."""
+def _graph_beside(table: Probe, stem: str, notes: list[str], required: Path) -> tuple[Probe | None, Program | None]:
+    """The graph's file and, unless that is text, its program. The weights can do without, unless the user named it."""
     for name in (f"{stem}.meta", "graph.pbtxt"):
         if not table.path.with_name(name).is_file():
             continue
@@ -135,15 +144,9 @@ def _graph_beside(table: Probe, stem: str, notes: list[str], required: Path) -> 
             if documents.kind_of(beside) not in ("MetaGraphDef", "GraphDef"):
                 raise FormatError(f"{beside.path} is not a graph")
             # Text cannot be looked into without parsing it all.
-            producer = "TensorFlow" if documents.text_kind(beside) else Program.of(beside).producer
+            return beside, None if documents.text_kind(beside) else Program.of(beside)
         except FormatError as error:
             if name == required.name:
                 raise
             notes.append(f"the graph is left out: {error}")
-        else:
-            return producer, partial(_graphs, beside)
-    return "TensorFlow", list
-
-
-def _graphs(probe: Probe) -> list[Graph]:
-    return graphs.build(Program.of(probe))
+    return None, None

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from tensorwright.core import limits
 from tensorwright.formats.probe import Probe
-from tensorwright.storage.messages import Message
+from tensorwright.storage.records import Record
 
 if TYPE_CHECKING:
     from tensorwright.storage import prototext
@@ -39,12 +39,12 @@ def text_kind(probe: Probe) -> str:
     return next((kind for kind, start in _TEXT.items() if start.match(probe.text)), "")
 
 
-def load(probe: Probe) -> Message:
+def load(probe: Probe) -> Record:
     if kind := text_kind(probe):
         from tensorwright.formats.tensorflow.text import encode
 
-        return Message(encode(parse_text(probe), kind))
-    return Message(probe.source)
+        return Record.parse(encode(parse_text(probe), kind))
+    return Record.parse(probe.source)
 
 
 def parse_text(probe: Probe) -> prototext.Message:

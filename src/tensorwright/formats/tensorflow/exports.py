@@ -8,6 +8,7 @@ from typing import Any
 from tensorwright.core.elements import ELEMENTS
 from tensorwright.core.errors import FormatError, parsing
 from tensorwright.core.model import Model
+from tensorwright.core.patterns import natural_order
 from tensorwright.core.roles import role_by_name
 from tensorwright.core.tensor import Tensor, checked_shape
 from tensorwright.core.values import Absent
@@ -64,7 +65,9 @@ def _model(format: str, program: Program, tensors: list[Tensor], notes: list[str
         producer=program.producer,
         metadata=metadata,
         graphs=partial(graphs.build, program),
+        outlines=partial(graphs.outlines, program),
         notes=notes,
+        native=program,
     )
 
 
@@ -106,7 +109,7 @@ def _constants(program: Program, nodes: Iterable[NodeDef], functions: Iterable[s
 
 
 def _all_constants(program: Program) -> list[Tensor]:
-    return _constants(program, program.nodes, sorted(program.library, key=names.natural))
+    return _constants(program, program.nodes, sorted(program.library, key=natural_order))
 
 
 def _beside_variables(program: Program, notes: list[str]) -> list[Tensor]:

@@ -3,11 +3,12 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import islice
+from typing import Any
 
 from tensorwright.core import limits
 from tensorwright.core.errors import parsing
 from tensorwright.core.graph import Graph, Node, Shape, Value, running_order
-from tensorwright.formats.tensorflow.nodes import VARIABLE_OPS, producer, value_name
+from tensorwright.formats.tensorflow.nodes import VARIABLE_OPS, NodeDef, producer, value_name
 from tensorwright.formats.tensorflow.program import Body, Program, stable
 
 _MOST_SIGNATURES = 64  # each may repeat most of the whole graph, which holds any others
@@ -19,12 +20,18 @@ def build(program: Program) -> list[Graph]:
         unplaced = set(program.library)
         bodies = [program.entry_point(name) for name in islice(program.signatures, _MOST_SIGNATURES)]
         graphs = [_graph(program, body, unplaced) for body in bodies]
-        graphs.append(_with_ends(_graph(program, Body("graph", program.nodes, [], []), unplaced)))
+        graphs.append(_graph(program, Body("graph", program.nodes, *_ends(program.nodes)), unplaced))
         for name in program.library:
             if name in unplaced:
                 unplaced.remove(name)
                 graphs.append(_graph(program, program.function(name), unplaced))
         return graphs
+
+
+def outlines(program: Program) -> list[Graph]:
+    """The inputs and outputs of each signature, or else of the whole graph."""
+    signed = [Graph(name, [], [*i.values()], [*o.values()]) for name, (i, o) in program.signatures.items()]
+    return signed or [Graph("graph", [], *_ends(program.nodes))]
 
 
 def _graph(program: Program, body: Body, unplaced: set[str], depth: int = 0) -> Graph:
@@ -62,17 +69,22 @@ def _output_shapes(node: Node, shapes: Sequence[Sequence[int | None] | None]) ->
     return {name: tuple(shape) for name, shape in zip(names, shapes, strict=True) if shape is not None}
 
 
-def _with_ends(graph: Graph) -> Graph:
+def _ends(nodes: Sequence[NodeDef]) -> tuple[list[Value], list[Value]]:
     """A bare graph names no inputs or outputs: they are its placeholders, and the results that nothing uses.
 
     In a graph that trains or saves variables, such results are mostly bookkeeping, so it is given no outputs.
     """
-    frozen = not any(node.op in VARIABLE_OPS for node in graph.nodes)
-    used = {producer(v) for node in graph.nodes for v in (*node.inputs, *node.attributes.get("control_inputs", ()))}
-    for node in graph.nodes:
-        if node.op == "Placeholder":
-            shape = node.attributes.get("shape")
-            graph.inputs.append(Value(node.name, None if shape is None else tuple(shape), node.attributes.get("dtype")))
-        elif frozen and node.inputs and node.name not in used:
-            graph.outputs.append(Value(node.name, graph.shapes.get(node.name)))
-    return graph
+    inputs = [_described(node) for node in nodes if node.op == "Placeholder"]
+    if any(node.op in VARIABLE_OPS for node in nodes):
+        return inputs, []
+    used = {producer(value) for node in nodes for value in (*node.inputs, *node.controls)}
+    return inputs, [_described(node) for node in nodes if node.inputs and node.name not in used]
+
+
+def _described(node: NodeDef) -> Value:
+    attributes: dict[str, Any] = {key: value for key, value, _ in node.attributes()}
+    if node.op == "Placeholder":
+        shape, dtype = attributes.get("shape"), attributes.get("dtype")
+    else:
+        shape, dtype = next(iter(attributes.get("_output_shapes") or ()), None), None
+    return Value(node.name, None if shape is None else tuple(shape), dtype)

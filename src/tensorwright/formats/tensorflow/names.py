@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Mapping
 
+from tensorwright.core.patterns import natural_order
 from tensorwright.core.roles import role_by_name
 from tensorwright.core.tensor import Role, Tensor
 
@@ -15,7 +16,6 @@ _TRAINING = re.compile(rf"(?:^|/)(?:(?:{_OPTIMIZERS})(?:_\d+)?(?:/|$)|(?:{_STATE
 _COUNTER = re.compile(r"(?:^|[/_])(?:step|epoch|iteration)s?$")
 _SLOT_OF = re.compile(r"(?P<variable>.+)/(?P<optimizer>[^/]+)_1")
 _CANONICAL = re.compile(r"(.*?)(?:rnn/multi_rnn_cell|stack_bidirectional_rnn)/cell_0/")
-_NUMBER = re.compile(r"\d+")
 
 
 def arrange(tensors: Iterable[Tensor]) -> list[Tensor]:
@@ -27,7 +27,7 @@ def arrange(tensors: Iterable[Tensor]) -> list[Tensor]:
     for name, tensor in variables.items():
         if tensor.role == "weight":
             tensor.role = "optimizer" if name in slots else "buffer" if name in copies else role_of(tensor)
-    return [variables[name] for name in sorted(variables, key=natural)]
+    return [variables[name] for name in sorted(variables, key=natural_order)]
 
 
 def role_of(tensor: Tensor) -> Role:
@@ -38,11 +38,6 @@ def role_of(tensor: Tensor) -> Role:
     # No gradient reaches an integer, though narrow ones may be quantized weights.
     learned = element.kind in ("float", "complex") or (element.kind == "int" and element.bits <= 8)
     return "buffer" if role == "weight" and (not learned or tensor.name.endswith("/ExponentialMovingAverage")) else role
-
-
-def natural(name: str) -> str:
-    """A sort key in which numbers count by value, and `dense/kernel` comes before `dense_1/kernel`."""
-    return _NUMBER.sub(lambda number: number[0].zfill(12), name).replace("/", "\0")
 
 
 def _renamed_slots(variables: Mapping[str, Tensor]) -> set[str]:

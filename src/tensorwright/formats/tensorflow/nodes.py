@@ -10,7 +10,7 @@ from tensorwright.core.graph import finite
 from tensorwright.core.tensor import Tensor
 from tensorwright.formats.tensorflow import tensors
 from tensorwright.storage import wire
-from tensorwright.storage.messages import Message, Payload, load
+from tensorwright.storage.records import Payload, Record, content
 
 VARIABLE_OPS = ("Variable", "VariableV2", "VarHandleOp")
 _LIST, _TENSOR, _PLACEHOLDER, _FUNCTION = 1, 8, 9, 10  # AttrValue; inside a list, functions are field 9
@@ -32,21 +32,23 @@ class NodeDef:
 
     @classmethod
     def parse(cls, payload: Payload) -> Self:
-        message = Message(payload)
+        message = Record.parse(payload)
         sources = message.texts(3)
         inputs = tuple(value_name(source) for source in sources if source[:1] != "^")
         controls = tuple(source[1:] for source in sources if source[:1] == "^")
         return cls(message.text(1), message.text(2), inputs, controls, message.get(5, []))
 
     def attributes(self) -> list[Attribute]:
-        return [_cached(entry) if isinstance(entry, bytes) else _attribute(entry) for entry in self.encoded]
+        """In the order of their keys. They are a map, which each run of TensorFlow writes in another order."""
+        found = (_cached(entry) if isinstance(entry, bytes) else _attribute(entry) for entry in self.encoded)
+        return sorted(found, key=lambda attribute: attribute.key)
 
     def functions(self) -> list[str]:
         return [name for attribute in self.attributes() for name in attribute.functions]
 
     def constant(self, file: str, name: str) -> Tensor | None:
         """A Const's tensor, unless its type has no array form."""
-        value = next((entry.child(2) for entry in map(Message, self.encoded) if entry.data(1) == b"value"), None)
+        value = next((entry.child(2) for entry in map(Record.parse, self.encoded) if entry.data(1) == b"value"), None)
         if value is None or _TENSOR not in value:
             raise ValueError(f"the Const {self.name!r} has no value")
         proto = value.child(_TENSOR)
@@ -67,26 +69,26 @@ def producer(value: str) -> str:
 
 
 def _shape(payload: Payload) -> list[Any] | None:
-    shape = tensors.shape_of(load(payload))
+    shape = tensors.shape_of(content(payload))
     return None if shape is None else list(shape)
 
 
 def _tensor(payload: Payload) -> Any:
-    proto = Message(payload)
+    proto = Record.parse(payload)
     value = tensors.plain_value(proto)
     return {"shape": _shape(proto.data(2))} if value is None else value
 
 
 def _floats(payload: Payload) -> list[float | str]:
-    return [finite(value) for (value,) in struct.iter_unpack("<f", load(payload))]
+    return [finite(value) for (value,) in struct.iter_unpack("<f", content(payload))]
 
 
 def _text(payload: Payload) -> list[str]:
-    return [load(payload).decode(errors="replace")]
+    return [content(payload).decode(errors="replace")]
 
 
 def _integers(item: int | Payload) -> list[int]:
-    return wire.integers(item if isinstance(item, int) else load(item))
+    return wire.integers(item if isinstance(item, int) else content(item))
 
 
 # Each gives the values in one occurrence of a field, of which a packed list has many.
@@ -102,7 +104,7 @@ _DECODERS: dict[int, Callable[[Any], list[Any]]] = {
 
 
 def _attribute(payload: Payload) -> Attribute:
-    entry = Message(payload)
+    entry = Record.parse(payload)
     key, value = entry.text(1), entry.child(2)
     if _PLACEHOLDER in value:
         return Attribute(key, f"${value.text(_PLACEHOLDER)}", ())

@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from tensorwright.core.patterns import natural_order
 from tensorwright.core.tensor import Tensor
-from tensorwright.formats.tensorflow.names import natural, role_of
-from tensorwright.storage.messages import Message
+from tensorwright.formats.tensorflow.names import role_of
+from tensorwright.storage.records import Record
 
 _VALUE = "/.ATTRIBUTES/VARIABLE_VALUE"
 _SLOT = "/.OPTIMIZER_SLOT/"
@@ -28,11 +29,11 @@ class _Saved(NamedTuple):
     path: str | None  # a way to it that passes through no optimizer; None if there is none
 
 
-def arrange(tensors: Sequence[Tensor], graph: Message) -> list[Tensor]:
+def arrange(tensors: Sequence[Tensor], graph: Record) -> list[Tensor]:
     """Rename the tensors, which come under their keys, give them roles, and put them in the model's order."""
     saved = _walk(graph.children(1))
     rank = {key: k for k, key in enumerate(saved)}
-    tensors = sorted(tensors, key=lambda tensor: (rank.get(tensor.name, len(rank)), natural(tensor.name)))
+    tensors = sorted(tensors, key=lambda tensor: (rank.get(tensor.name, len(rank)), natural_order(tensor.name)))
     names = _names([tensor.name for tensor in tensors if not _is_training_state(tensor.name, saved)], saved)
     arranged = []
     for tensor in tensors:
@@ -54,7 +55,7 @@ def path_of(key: str) -> str:
     return re.sub(r"\.([.S])", lambda escape: "." if escape[1] == "." else "/", path) if "." in path else path
 
 
-def _walk(nodes: Sequence[Message]) -> dict[str, _Saved]:
+def _walk(nodes: Sequence[Record]) -> dict[str, _Saved]:
     """Each key, in the order in which its object was attached: first the model's, then the optimizers'."""
     saved: dict[str, _Saved] = {}
     seen: set[int] = set()
@@ -81,7 +82,7 @@ def _extended(path: str | None, name: str) -> str | None:
     return None if path is None else f"{path}/{name}".removeprefix("/")[:_LONGEST_PATH]
 
 
-def _is_optimizer(node: Message, children: dict[str, int]) -> bool:
+def _is_optimizer(node: Record, children: dict[str, int]) -> bool:
     return _SLOTS in node or {"_iterations", "_variables"} <= children.keys() or {"iter", "decay"} <= children.keys()
 
 

@@ -15,7 +15,7 @@ from tensorwright.formats.probe import Probe
 from tensorwright.formats.tensorflow import documents
 from tensorwright.formats.tensorflow.nodes import NodeDef, producer, value_name
 from tensorwright.formats.tensorflow.tensors import shape_of, type_name
-from tensorwright.storage.messages import Message, Payload, first
+from tensorwright.storage.records import Payload, Record, first
 
 _CALLS = ("PartitionedCall", "StatefulPartitionedCall")
 _INERT = ("Const", "Identity", "NoOp", "VarHandleOp")
@@ -36,7 +36,7 @@ class Signature(NamedTuple):
 
 
 class Program:
-    def __init__(self, file: str, meta: Message, graph_def: Message | None = None) -> None:
+    def __init__(self, file: str, meta: Record, graph_def: Record | None = None) -> None:
         if graph_def is None and 2 not in meta:
             raise FormatError(f"{file} is cut short or damaged: it has no graph")
         self.file, self._meta, self._bare = file, meta, graph_def
@@ -49,11 +49,11 @@ class Program:
         with parsing(probe.path):
             document = documents.load(probe)
             if documents.kind_of(probe) == "GraphDef":
-                return cls(probe.source.name, Message(b""), document)
+                return cls(probe.source.name, Record(), document)
             return cls(probe.source.name, document)
 
     @cached_property
-    def _graph_def(self) -> Message:
+    def _graph_def(self) -> Record:
         return self._meta.child(2) if self._bare is None else self._bare
 
     @cached_property
@@ -61,13 +61,19 @@ class Program:
         return [NodeDef.parse(payload) for payload in self._graph_def.get(1, ())]
 
     @cached_property
+    def ops(self) -> set[str]:
+        """At least those of the main graph. A MetaGraph lists them, which spares reading its nodes."""
+        listed = {op.text(1) for op in self._meta.child(1).child(2).children(1)}
+        return listed or {node.op for node in self.nodes}
+
+    @cached_property
     def library(self) -> dict[str, Payload]:
         """The functions by name, unparsed: Keras saves many more than it needs to run."""
-        return {Message(first(proto, 1)).text(1): proto for proto in self._graph_def.child(2).get(1, ())}
+        return {Record.parse(first(proto, 1)).text(1): proto for proto in self._graph_def.child(2).get(1, ())}
 
     def function(self, name: str) -> Body:
         if name not in self._bodies:
-            proto = Message(self.library[name])
+            proto = Record.parse(self.library[name])
             signature = proto.child(1)
             returns = {entry.text(1): entry.text(2) for entry in proto.children(4)}
             inputs = [Value(arg.text(1), None, type_name(arg.integer(3))) for arg in signature.children(2)]
@@ -139,6 +145,6 @@ def stable(function: str) -> str:
     return re.sub(r"^__inference_|_\d+$", "", function)
 
 
-def _ports(signature: Message, number: int) -> dict[str, Value]:
+def _ports(signature: Record, number: int) -> dict[str, Value]:
     ports = sorted(signature.mapping(number).items())
     return {key: Value(value_name(p.text(1)), shape_of(p.data(3)), type_name(p.integer(2))) for key, p in ports}

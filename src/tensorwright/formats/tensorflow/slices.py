@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeAlias
 from tensorwright.core.errors import FormatError
 from tensorwright.core.tensor import Tensor
 from tensorwright.core.views import concatenate
-from tensorwright.storage.messages import Message
+from tensorwright.storage.records import Record
 
 Extents: TypeAlias = tuple[tuple[int, int], ...]  # (start, length) along each axis; a length of -1 takes it whole
 
@@ -17,7 +17,7 @@ class Piece(NamedTuple):
     tensor: Tensor
 
 
-def extents_of(proto: Message) -> Extents:
+def extents_of(proto: Record) -> Extents:
     """A TensorSliceProto."""
     return tuple((axis.integer(1), axis.integer(2) if 2 in axis else -1) for axis in proto.children(1))
 

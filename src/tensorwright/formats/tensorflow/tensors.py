@@ -15,7 +15,7 @@ from tensorwright.core.source import Source
 from tensorwright.core.tensor import Tensor, checked_shape, stored
 from tensorwright.core.values import Computed
 from tensorwright.storage import wire
-from tensorwright.storage.messages import Message, Payload, load
+from tensorwright.storage.records import Payload, Record, content
 from tensorwright.storage.sources import Memory
 
 _CONTENT = 4
@@ -73,7 +73,7 @@ def type_name(code: int) -> str:
 @lru_cache(maxsize=1024)
 def shape_of(data: bytes) -> Shape | None:
     """A TensorShapeProto; None if even its rank is unknown."""
-    shape = Message(data)
+    shape = Record.parse(data)
     sizes = (dim.integer(1) for dim in shape.children(2))
     return None if shape.integer(3) else tuple(None if n < 0 else n for n in sizes)
 
@@ -85,7 +85,7 @@ def known_shape(file: str, name: str, data: bytes) -> tuple[int, ...]:
     return checked_shape(file, name, cast(tuple[int, ...], shape))
 
 
-def from_proto(file: str, name: str, proto: Message, code: int, shape: tuple[int, ...]) -> Tensor:
+def from_proto(file: str, name: str, proto: Record, code: int, shape: tuple[int, ...]) -> Tensor:
     """A TensorProto's values. A list may be shorter than its shape: its last value repeats, and none means zeros."""
     if type_name(code) not in ELEMENTS:
         raise FormatError(f"{file}: tensor {name!r} is of the {type_name(code)}, which has no values to read")
@@ -114,7 +114,7 @@ def _size(occurrence: int | Payload) -> int:
 def _decode(occurrences: list[Any], field: int, element: Element, count: int) -> Array:
     import numpy as np
 
-    items: list[Any] = [item if isinstance(item, int) else load(item) for item in occurrences]
+    items: list[Any] = [item if isinstance(item, int) else content(item) for item in occurrences]
     for item in occurrences:
         if isinstance(item, Source):
             item.verify()
@@ -123,28 +123,12 @@ def _decode(occurrences: list[Any], field: int, element: Element, count: int) ->
     elif field in _RAW_LISTS:
         values = np.frombuffer(b"".join(items), element.carrier)
     else:
-        numbers = np.array(items, np.uint64) if isinstance(items[0], int) else _varints(b"".join(items))
+        numbers = np.array(items, np.uint64) if isinstance(items[0], int) else wire.varints(b"".join(items))
         # Narrow floats are listed as their bits.
         values = numbers.astype(f"u{element.itemsize}").view(element.carrier)
     if len(values) > count:
         raise ValueError(f"it lists {len(values):,} values for a shape that holds {count:,}")
     return np.pad(values, (0, count - len(values)), "edge")
-
-
-def _varints(data: bytes) -> Array:
-    import numpy as np
-
-    raw = np.frombuffer(data, np.uint8)
-    if raw[-1] >= 0x80:
-        raise ValueError("a list of numbers ends inside one")
-    # Each number is gathered from its last byte, which is its highest, back to the end of the number before.
-    ends = np.flatnonzero(raw < 0x80)
-    lengths = np.diff(ends, prepend=-1)
-    numbers = raw[ends].astype(np.uint64)
-    for back in range(1, min(10, lengths.max())):
-        longer = lengths > back
-        numbers[longer] = numbers[longer] << 7 | raw[ends[longer] - back] & 0x7F
-    return numbers
 
 
 def split_strings(data: bytes, count: int, gap: int = 0) -> tuple[list[bytes], int]:
@@ -163,7 +147,7 @@ _CODES = {"float32": "f", "float64": "d", "int32": "i", "int64": "q", "bool": "?
 _PLAIN_BYTES = 64
 
 
-def plain_value(proto: Message) -> Any:
+def plain_value(proto: Record) -> Any:
     """One float or a few integers, as a number or a flat list, without NumPy; None for anything else."""
     code, shape = proto.integer(1), shape_of(proto.data(2))
     if (letter := _CODES.get(type_name(code))) is None:

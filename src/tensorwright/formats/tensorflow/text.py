@@ -68,16 +68,7 @@ def encode(message: prototext.Message, kind: str) -> bytes:
             number, holds = schema[key]
             value = _TOKENS[holds](item) if isinstance(item, str) else encode(item, holds)
             if isinstance(value, int):
-                encoded += [_varint(number << 3 | wire.VARINT), _varint(value % 2**64)]
+                encoded += [wire.varint_bytes(number << 3 | wire.VARINT), wire.varint_bytes(value % 2**64)]
             else:
-                encoded += [_varint(number << 3 | wire.BYTES), _varint(len(value)), value]
+                encoded += [wire.varint_bytes(number << 3 | wire.BYTES), wire.varint_bytes(len(value)), value]
     return b"".join(encoded)
-
-
-def _varint(value: int) -> bytes:
-    encoded = bytearray()
-    while value >= 0x80:
-        encoded.append(value & 0x7F | 0x80)
-        value >>= 7
-    encoded.append(value)
-    return bytes(encoded)

@@ -9,9 +9,13 @@ from tensorwright.core.tensor import Tensor, checked_shape
 from tensorwright.formats.tensorflow.slices import Piece, extents_of, join, piece_shape
 from tensorwright.formats.tensorflow.tensors import DATA_TYPES, from_proto, known_shape
 from tensorwright.storage import sstable
-from tensorwright.storage.messages import Message
+from tensorwright.storage.records import Record
 
 _QUICK_BYTES = 16 << 20
+
+
+class _Unread(Record):
+    small = 0  # small values stay in the file too, or reading them would pass by their block's checksum
 
 
 def read(shards: Sequence[Source]) -> list[Tensor]:
@@ -26,8 +30,7 @@ def read(shards: Sequence[Source]) -> list[Tensor]:
 def _read_shard(shard: Source, shapes: dict[str, tuple[int, ...]], pieces: dict[str, list[Piece]]) -> None:
     types = {}
     for key, value in sstable.parts(shard):
-        # Small values stay in the file too, or reading them would pass by the block's checksum.
-        record = Message(value, small=0)
+        record = _Unread.parse(value)
         if not key:
             if value.whole.size <= _QUICK_BYTES:  # else it shares a block with a large tensor, and is checked with it
                 value.verify()

@@ -43,6 +43,7 @@ def read(probe: Probe) -> Model:
         producer=root.text(_DESCRIPTION) or None,
         metadata=_runtime_version(source, root, buffers) | _signatures(root, subgraphs),
         graphs=lambda: graphs.build(source.name, subgraphs, ops),
+        outlines=lambda: [graphs.outline(subgraphs[0], 0)],
         notes=notes,
     )
 

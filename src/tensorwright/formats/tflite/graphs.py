@@ -1,10 +1,11 @@
 """Subgraphs as graphs."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from tensorwright.core import limits
-from tensorwright.core.graph import Graph, Names, Node, Shape, Value, finite
+from tensorwright.core.graph import Graph, Names, Node, Value, finite
 from tensorwright.core.tensor import Tensor
 from tensorwright.formats.tflite import constants
 from tensorwright.formats.tflite.flatbuffer import Table
@@ -45,12 +46,19 @@ def build(file: str, subgraphs: Sequence[Subgraph], ops: Sequence[str]) -> list[
                 if node.attributes.get(branch) in unplaced:
                     node.subgraphs[branch] = graph(node.attributes.pop(branch), depth + 1)
             nodes.append(node)
-        values = [subgraph.value(k, name) for k, name in enumerate(names)]
-        shapes: dict[str, Shape] = {value.name: value.shape or () for value in values}
-        ends = ([values[k] for k in subgraph.table.vector(slot)] for slot in (1, 2))
-        return Graph(subgraph.table.text(4) or f"subgraph_{index}", nodes, next(ends), next(ends), shapes)
+        shapes = {name: subgraph.value(k, name).shape or () for k, name in enumerate(names)}
+        return replace(outline(subgraph, index, names), nodes=nodes, shapes=shapes)
 
     return [graph(index, 0) for index in range(len(subgraphs)) if index in unplaced]
+
+
+def outline(subgraph: Subgraph, index: int, names: Sequence[str] = ()) -> Graph:
+    """Its name, inputs and outputs. Without `names`, values go by the names that they are stored under."""
+    inputs, outputs = (
+        [subgraph.value(k, names[k] if names else constants.name_of(subgraph.tensors[k], k)) for k in ends]
+        for ends in map(subgraph.table.vector, (1, 2))
+    )
+    return Graph(subgraph.table.text(4) or f"subgraph_{index}", [], inputs, outputs)
 
 
 def _names(subgraph: Subgraph) -> list[str]:

@@ -2,12 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
-from tensorwright.core.errors import FormatError
+from tensorwright.core.errors import FormatError, parsing
 from tensorwright.core.graph import Node
 from tensorwright.core.model import Model
+from tensorwright.formats.tensorflow.program import Program
 
 _PASSING = {"Identity", "ReadVariableOp", "Enter", "RefEnter", "Switch", "RefSwitch", "Cast"}  # hand on their input
 
@@ -19,6 +21,13 @@ def scope_of(name: str) -> str:
 class Dataflow:
     def __init__(self, model: Model) -> None:
         self._model = model
+
+    def may_use(self, ops: Iterable[str]) -> bool:
+        """False where that can be told without reading the graph."""
+        program = self._model.native
+        with suppress(FormatError), parsing(self._model.path):  # `nodes` reports a damaged graph
+            return not isinstance(program, Program) or not program.ops.isdisjoint(ops)
+        return True
 
     @cached_property
     def nodes(self) -> dict[str, Node]:

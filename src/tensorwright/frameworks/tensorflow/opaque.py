@@ -17,6 +17,8 @@ _SKIPS = "cuDNN skips the matrices on its input (skip_input), and where that lea
 
 
 def layers(variables: Mapping[str, Tensor], flow: Dataflow) -> list[Layer]:
+    if not flow.may_use(_RUNNING):
+        return []
     # Biases and the like are as long as a side of some matrix; ruling them out spares most files their graph.
     sides = {n for tensor in variables.values() if tensor.ndim > 1 for n in tensor.shape}
     flat = [tensor for tensor in variables.values() if tensor.ndim == 1 and cudnn.is_flat(tensor)]

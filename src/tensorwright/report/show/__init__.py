@@ -57,9 +57,9 @@ def _add_graphs(page: Page, summary: Summary) -> None:
     whole = request.graph or request.all
     for graph in graphs if whole else graphs[:1]:
         page.gap()
-        title = " ".join(filter(None, ["Graph", graph.name]))
-        hint = ", in running order" if request.graph else ", which --graph lists"
-        page.say(f"{title}: {words.count(len(graph.nodes), 'node')}{hint}", "strong")
+        title = "Graph" if graph.name in ("", "graph") else f"Graph {graph.name}"
+        nodes = f"{words.count(len(graph.nodes), 'node')}, in running order"
+        page.say(f"{title}: {nodes if request.graph else '--graph lists its nodes'}", "strong")
         if graph.inputs or graph.outputs:
             add_interface(page, graph, None if whole else _FEW)
         if request.graph and graph.nodes:
