@@ -79,6 +79,18 @@ def test_biases_that_are_not_in_the_file_are_never_made_up(layers):
         assert "rnn:biases()" in layer.obstacle and not layer.weights
 
 
+def test_the_matrices_of_another_rnn_are_not_taken_for_biases(layers):
+    flat, cuts = np.ones(288, "f4"), [20, 40, 60, 80, 96, 112, 128]
+    found = layers({"first": [np.split(flat[:144], cuts)], "second": [np.split(flat[144:], cuts)]})
+    assert ["rnn:biases()" in layer.obstacle for layer in found] == [True, True]
+
+
+def test_biases_in_a_longer_storage_are_not_taken_for_small_matrices(layers):
+    rnn = RNN("lstm", 8, 16)
+    biases = np.zeros(2 * rnn.size, "f4")[rnn.size - 128 : rnn.size]
+    assert layers([np.split(biases, 8)]) == []
+
+
 @pytest.mark.parametrize(("rnn", "option"), [(RNN("relu", 5, 4), "--cell"), (RNN("gru", 4, 4, 2), "--bidirectional")])
 def test_sizes_that_fit_two_stacks_name_the_option(layers, rnn, option):
     buffer, weights, _ = tables(rnn)

@@ -89,13 +89,16 @@ def _convolution(module: _Module) -> Layer | None:
     planes = fields.get("nInputPlane" if transposed else "nOutputPlane", weight.shape[0])
     if weight.ndim != 2 + len(axes) or weight.shape[0] != planes:
         return None
-    return module.weighted("conv_transpose" if transposed else "conv", weight)
+    layer = module.weighted("conv_transpose" if transposed else "conv", weight)
+    layer.settings["groups"] = _whole(fields.get("groups", 1))  # only cudnn's classes have the field
+    return layer
 
 
 def _temporal_convolution(module: _Module) -> Layer:
     weight = module.tensors["weight"]
     by_step = reshape(weight, (weight.shape[0], -1, _whole(module.fields["inputFrameSize"])))
     layer = module.weighted("conv", transpose(by_step, (0, 2, 1)))
+    layer.settings["groups"] = 1
     layer.notes.append(
         "A TemporalConvolution takes (batch, time, features); its weight is for (batch, features, time)."
     )

@@ -7,7 +7,7 @@ each gate on the hidden state. Their lengths give every size, and read in order 
 import re
 from dataclasses import dataclass, replace
 from itertools import accumulate
-from math import isqrt
+from math import isqrt, prod
 
 from tensorwright.core.layers import Layer
 from tensorwright.core.model import Model
@@ -40,19 +40,23 @@ def table_layers(model: Model, views: dict[str, View]) -> list[Layer]:
     fitted = {table: fits for table in sorted(tables, key=lambda t: -t.entries[-1].size) if (fits := _fits(table))}
     by_path = {table.path: table for table in tables}
     by_start = {(table.run.storage, table.run.start): table for table in tables if table.run}
+    lengths = {(view.storage, view.start): prod(view.shape) for view in views.values()}
     found: dict[str, Layer] = {}
     taken: set[_Table] = set()
     for table, fits in fitted.items():
         if table in taken or "bias" in table.path.rpartition(".")[2].lower():
             continue
+        behind = (table.run.storage, table.run.start + table.run.shape[0]) if table.run else (None, -1)
         partners = [
             by_path.get(table.path.replace("weights", "biases")),
             by_path.get(table.path.replace("weight", "bias")),
-            by_start.get((table.run.storage, table.run.start + table.run.shape[0])) if table.run else None,
+            by_start.get(behind),
             *(tables if len(tables) == 2 else ()),
         ]
         biases = next((other for other in partners if other and _are_biases(other, table, fits[0])), None)
-        if layer := _layer(table, biases, fits):
+        # Matrices that were flattened anew are followed by some other tensor, not by their biases.
+        intact = lengths.get(behind) in (None, fits[0].hidden_size)
+        if layer := _layer(table, biases, fits, intact):
             found[table.path] = layer
             taken.update(filter(None, [biases]))
     return _named(found)
@@ -108,17 +112,20 @@ def _are_biases(table: _Table, weights: _Table, rnn: RNN) -> bool:
     return alike and table is not weights and table.sizes == [rnn.hidden_size] * len(weights.entries)
 
 
-def _layer(table: _Table, biases: _Table | None, fits: list[RNN]) -> Layer | None:
+def _layer(table: _Table, biases: _Table | None, fits: list[RNN], intact: bool) -> Layer | None:
     entries = table.entries + (biases.entries if biases else [])
     layer = Layer("", "recurrent", {}, tuple(e.name for e in entries), "cudnn weights()", notes=[_CONVENTION])
     run, size = table.run, fits[0].size
-    room = run.storage.count - run.start if run and run.storage else 0
+    room = run.storage.count - run.start if run and run.storage and intact else 0
+    uniform = len(set(table.sizes)) == 1 and "weight" not in table.path.lower()
     if biases:
         buffer = concatenate(entries)
+    elif uniform and run and run.start >= run.shape[0] * (entries[0].size + 1) // 2:
+        return None  # as likely a biases() table: its storage has room for the matrices before it
     elif run and run.storage and room >= size:
         buffer = tensor_at(entries[0].name, replace(run, shape=(size,)), run.storage.source, "weight")
         layer.notes.append("The biases were not saved as a table; they are taken from the storage behind the weights.")
-    elif len(set(table.sizes)) == 1 and "weight" not in table.path.lower() and (table.columns == 2 or run):
+    elif uniform and (table.columns == 2 or run):
         return None  # pairs of vectors, or a biases() table on its own
     else:
         layer.obstacle = (
