@@ -58,3 +58,19 @@ def test_what_shapes_do_not_settle(tmp_path):
         transposed, norm, embedding = model.layers
     assert "transpose_kernel" in transposed.obstacle and "batch_stats" in norm.obstacle
     assert (embedding.name, embedding.kind) == ("Embed_0", "embedding")
+
+
+def test_gpt2s_square_projections_lie_as_their_neighbours_do(tmp_path):
+    from flax import serialization
+
+    square = np.arange(4, dtype="f4").reshape(2, 2)
+    modules = {
+        "c_attn": {"kernel": np.ones((6, 2), "f4"), "bias": np.ones(6, "f4")},
+        "c_proj": {"kernel": square, "bias": np.ones(2, "f4")},
+        "stacked_norms": {"scale": square, "bias": square},
+        "from_heads": {"kernel": np.ones((3, 4, 2), "f4"), "bias": np.ones(2, "f4")},
+    }
+    (tmp_path / "a").write_bytes(serialization.to_bytes(modules))
+    with tw.open(tmp_path / "a") as model:
+        wide, projection = (np.asarray(layer.weights["weight"]) for layer in model.layers)
+    assert wide.shape == (6, 2) and np.array_equal(projection, square)

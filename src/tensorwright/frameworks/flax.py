@@ -19,16 +19,31 @@ _COMPOSITES = {
     frozenset(_PROJECTIONS): "attention",
     **{frozenset(side + gate for side in "ih" for gate in gates): cell for cell, gates in _CELLS.items()},
 }
+_GPT_2 = ("c_attn", "q_attn", "c_proj", "c_fc")
 _NORM_WEIGHTS = {"scale": "weight", "bias": "bias", "mean": "running_mean", "var": "running_var"}
 
 
 def layers(model: Model) -> list[Layer]:
     found = []
-    for path, (composite, own) in _modules(model).items():
+    modules = _modules(model)
+    turned = _turned(modules)
+    for path, (composite, own) in modules.items():
         with suppress(ValueError, LookupError):  # shapes that no stock layer has
+            if path in turned:
+                own = own | {"kernel": transpose(own["kernel"])}
             if layer := _composite(path, composite, own) if composite else _simple(path, own):
                 found.append(layer)
     return found
+
+
+def _turned(modules: dict[str, tuple[str | None, dict[str, Tensor]]]) -> set[str]:
+    """GPT-2's projections in `transformers` store (out, in). Some are square, so their neighbours must show it."""
+    found = {
+        path: (own["kernel"].shape, own["bias"].size)
+        for path, (_, own) in modules.items()
+        if path.rpartition("/")[2] in _GPT_2 and own.keys() == {"kernel", "bias"} and own["kernel"].ndim == 2
+    }
+    return set(found) if any(rows == outputs != columns for (rows, columns), outputs in found.values()) else set()
 
 
 def _modules(model: Model) -> dict[str, tuple[str | None, dict[str, Tensor]]]:
@@ -74,7 +89,7 @@ def _simple(path: str, own: dict[str, Tensor]) -> Layer | None:
         weights = {_NORM_WEIGHTS[name]: tensor for name, tensor in own.items()}
         if {"mean", "var"} <= own.keys():
             return _layer(path, "batch_norm", weights, own, "BatchNorm")
-        if own.keys() - {"bias"} == {"scale"} and own["scale"].ndim:
+        if own.keys() - {"bias"} == {"scale"} and own["scale"].ndim == 1:  # nn.scan stacks several norms
             layer = _layer(path, "batch_norm" if origin == "BatchNorm" else "layer_norm", weights, own, origin)
             if origin == "BatchNorm":
                 layer.obstacle = "its running statistics are in the collection batch_stats, which the file lacks"
@@ -94,8 +109,8 @@ def _linear(path: str, own: dict[str, Tensor], origin: str) -> Layer | None:
         return None
     if kernel.ndim == 2:
         return _layer(path, "dense", {"weight": transpose(kernel), **bias}, own, "Dense")
-    if kernel.ndim == 3 and not bias and origin != "Conv":
-        return None  # as likely a projection to several heads
+    if kernel.ndim == 3 and "conv" not in path.lower():
+        return None  # as likely a projection to or from several heads
     layer = _layer(path, "conv", {"weight": conv_weight(kernel), **bias}, own, "Conv")
     if origin != "Conv":
         layer.notes.append("Kernels of three or more axes are taken for Conv's; ConvTranspose's have the same shapes.")
