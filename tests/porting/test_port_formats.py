@@ -1,11 +1,15 @@
-"""Ports that change the file format and nothing else."""
+"""What becomes of each tensor in a port: its name, its ties, its scales and its file."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
+import t7
 
 import tensorwright as tw
+
+DATA = Path(__file__).parents[1] / "data"
 
 
 def tied_model():
@@ -156,3 +160,48 @@ def test_the_command(cli, tmp_path):
     assert facts["tensors"] == [{"name": "a", "shape": [2, 3], "dtype": "float32", "tied_to": None}]
     assert facts["left_out"] == {"unselected": ["b"]}
     assert "--force" in cli("port", "in.npz", "--only", "a", "-o", "out.npy", cwd=tmp_path, status=2).stderr
+
+
+def test_picked_codes_bring_the_scales_that_the_file_lists(tmp_path):
+    from onnx import helper, numpy_helper, save
+
+    values = {"w": np.ones((2, 3), "i1"), "s": np.float32(0.5), "z": np.int8(3), "other": np.ones((2, 2), "f4")}
+    stored = [numpy_helper.from_array(np.asarray(value), name) for name, value in values.items()]
+    graph = helper.make_graph([helper.make_node("DequantizeLinear", ["w", "s", "z"], ["y"])], "g", [], [], stored)
+    save(helper.make_model(graph), tmp_path / "in.onnx")
+    assert tw.port(tmp_path / "in.onnx", tmp_path / "out.npz", only="w").copied == ["w", "s", "z"]
+
+
+@pytest.mark.parametrize(("pattern", "given"), [("keras/*/*.keras", "pytorch"), ("tflite/*/*.tflite", "tensorflow")])
+def test_from_does_not_overrule_a_format_that_settles_its_layouts(tmp_path, pattern, given):
+    with pytest.raises(tw.RequestError, match=f"--from {given} does not apply"):
+        tw.port(min(DATA.glob(pattern)), tmp_path / "out.pt", from_=given)
+
+
+def test_layouts_that_were_not_translated_are_not_labelled_as_pytorchs(tmp_path):
+    from safetensors import safe_open
+
+    np.savez(tmp_path / "in.npz", matrix=np.ones((2, 3)))
+    port = tw.port(tmp_path / "in.npz", tmp_path / "out.safetensors", from_="flax", to="pytorch")
+    assert safe_open(port.output, "np").metadata() == {"format": "flax"}
+
+
+def test_a_module_that_is_listed_twice_loads_under_both_names(tmp_path):
+    import torch
+    from torch import nn
+
+    twice = t7.Object("cudnn.SpatialConvolution", weight=np.ones((4, 2, 1, 1), "f4"), bias=np.ones(4, "f4"), groups=2)
+    source = t7.save(tmp_path / "in.t7", t7.Object("nn.Sequential", modules=[twice, t7.Object("nn.Tanh"), twice]))
+    port = tw.port(source, tmp_path / "out.pt")
+    conv = nn.Conv2d(4, 4, 1, groups=2)
+    nn.Sequential(conv, nn.Tanh(), conv).load_state_dict(torch.load(port.output, weights_only=True))
+    assert (port.parameters, port.layers[1].constructor) == (12, "nn.Conv2d(4, 4, 1, groups=2)")
+
+
+def test_a_tie_of_part_of_a_layer_lends_it_no_other_weights(tmp_path):
+    from safetensors.numpy import save_file
+
+    arrays = {"a/kernel": np.ones((2, 3)), "a/bias": np.ones(3)}
+    save_file(arrays, tmp_path / "in.safetensors", {"format": "flax", "b/kernel": "a/kernel"})
+    port = tw.port(tmp_path / "in.safetensors", tmp_path / "out.pt")
+    assert [layer.name for layer in port.layers] == ["a"] and "'b/kernel' is only another name" in port.notes[0]

@@ -72,6 +72,7 @@ def test_attention_and_recurrent_layers(tmp_path):
         (lambda layers, x: layers.LSTM(2, recurrent_activation="hard_sigmoid", name="odd")(x), "hard_sigmoid"),
         (lambda layers, x: layers.GRU(2, reset_after=False, name="odd")(x), "reset gate before"),
         (lambda layers, x: layers.MultiHeadAttention(2, 3, name="odd")(x, x), "heads do not add up"),
+        (lambda layers, x: layers.MultiHeadAttention(2, 2, use_gate=True, name="odd")(x, x), "use_gate"),
     ],
 )
 def test_what_torch_would_compute_otherwise_is_refused(tmp_path, make, message):
@@ -102,3 +103,44 @@ def test_two_layers_never_take_one_name(tmp_path):
     np.savez(tmp_path / "in.npz", **{f"{name}/kernel": np.ones((2, 3)) for name in ("a-1", "a_1")})
     with pytest.raises(tw.RequestError, match="would both be named"):
         tw.port(tmp_path / "in.npz", tmp_path / "out.pt", from_="keras")
+
+
+@pytest.mark.parametrize(
+    ("shape", "make", "note"),
+    [
+        ((4, 4), lambda ls, x: ls.LayerNormalization(axis=1)(x), "over the axes [1]"),
+        ((3, 4, 4), lambda ls, x: ls.MultiHeadAttention(2, 2, attention_axes=2)(x, x), "attends over the axes [2]"),
+        ((3, 4), lambda ls, x: ls.Bidirectional(ls.GRU(2))(x), "h_n"),
+        ((3,), lambda ls, x: ls.Embedding(5, 2, mask_zero=True)(x * 0), "mask_zero"),
+        ((3, 3, 1), lambda ls, x: ls.LSTM(2)(ls.Reshape((2, 6))(ls.Conv2D(3, 2)(x))), "No recurrent layer's columns"),
+    ],
+)
+def test_what_the_printed_module_would_do_otherwise_is_said(tmp_path, shape, make, note):
+    saved(tmp_path / "in.keras", shape, make)
+    assert note in " ".join(tw.port(tmp_path / "in.keras", tmp_path / "out.pt").notes)
+
+
+def test_ordinary_layers_need_no_notes(tmp_path):
+    saved(tmp_path / "in.keras", (3, 4), lambda ls, x: ls.LayerNormalization()(ls.MultiHeadAttention(2, 2)(x, x)))
+    assert not tw.port(tmp_path / "in.keras", tmp_path / "out.pt").notes
+
+
+def test_a_map_whose_axes_were_moved_is_not_reordered(tmp_path):
+    from keras import ops
+
+    def make(layers, x):
+        x = ops.transpose(layers.Conv2D(3, 2, name="conv")(x), (0, 3, 1, 2))
+        return layers.Dense(2, name="values")(layers.Flatten()(x))
+
+    x, expected = saved(tmp_path / "in.keras", (5, 3, 2), make)
+    m = modules(tw.port(tmp_path / "in.keras", tmp_path / "out.pt"))
+    assert_close(m.values_(m.conv(x.movedim(-1, 1)).flatten(1)), expected)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_class_that_is_only_named_like_a_convolution_is_not_one(tmp_path):
+    import keras
+
+    standardized = type("ConvWS", (keras.layers.Conv2D,), {})
+    saved(tmp_path / "in.h5", (3, 3, 1), lambda layers, x: standardized(2, 2)(x))
+    assert not tw.port(tmp_path / "in.h5", tmp_path / "out.pt").layers

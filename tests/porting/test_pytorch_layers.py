@@ -7,6 +7,7 @@ import pytest
 
 import tensorwright as tw
 from tensorwright.core.tensor import from_array
+from tensorwright.core.views import reshape
 from tensorwright.frameworks import pytorch
 
 
@@ -170,6 +171,24 @@ def test_a_norm_is_built_as_its_class_says(origin, settings, call, unknown):
     layer = replace(layer_of(build("nn.LayerNorm(4)")), origin=origin, settings=settings)
     assert pytorch.constructor(layer) == (call, unknown)
     assert rebuilt(layer).weight.shape == (4,)
+
+
+@pytest.mark.parametrize(
+    ("origin", "settings", "call", "unknown"),
+    [
+        ("onnx.SimplifiedLayerNormalization", {"epsilon": 0.5}, "nn.RMSNorm(4, eps=0.5)", ()),
+        ("onnx.LayerNormalization", {}, "nn.LayerNorm(4, bias=False)", ("which norm", "eps")),
+    ],
+)
+def test_an_rms_norm_is_not_stated_to_be_a_layer_norm(origin, settings, call, unknown):
+    layer = replace(layer_of(build("nn.RMSNorm(4)")), origin=origin, settings=settings)
+    assert pytorch.constructor(layer) == (call, unknown)
+
+
+def test_a_batch_norm_over_several_axes_has_no_stock_module():
+    layer = layer_of(build("nn.BatchNorm1d(4)"))
+    layer.weights = {name: reshape(weight, (2, 2)) for name, weight in layer.weights.items()}
+    assert "several axes" in pytorch.inexact(layer)
 
 
 @pytest.mark.parametrize(

@@ -16,6 +16,8 @@ from tensorwright.porting.writing import content_of
 from tensorwright.storage.output import Outputs
 
 SOURCES = (*frameworks.FRAMEWORKS, "cudnn")
+_ANY_LAYOUTS = ("safetensors", "pytorch")  # formats that name a framework, yet are filled from all of them
+_OWN_LAYOUTS = ("tflite", "openvino", "gguf")  # formats that name none, and rearrange what they are made from
 
 __all__ = ["SOURCES", "TARGETS", "Port", "port"]
 
@@ -55,7 +57,7 @@ def port(
     with nullcontext(source) if isinstance(source, Model) else frameworks.open(source) as model:
         outputs = Outputs(model.files, force)
         outputs.check(output)
-        framework = from_ or model.framework
+        framework = _framework(model, from_)
         if not raw and framework == "pytorch":
             target = target or framework
         request = Request(
@@ -70,7 +72,8 @@ def port(
             single=writer.format == "npy",
         )
         plan = plan_port(model, request)
-        content = content_of(plan, writer, output, target or framework)
+        # With no layer translated, the layouts are still the source's, and the file must not claim otherwise.
+        content = content_of(plan, writer, output, target if plan.layers else framework or target)
         with outputs:
             writer.write(outputs.stage(output), content)
     return Port(
@@ -94,6 +97,21 @@ def _check_choices(source: str | None, target: str | None, raw: bool, translatin
             raise RequestError(f"{option} must be one of {', '.join(choices)}, not {choice!r}")
     if raw and (target or translating):
         raise RequestError("--raw copies tensors as they are stored, so it takes no --to and no options for RNNs")
+
+
+def _framework(model: Model, given: str | None) -> str | None:
+    """Whose layouts the source has. Only a file that may hold anyone's arrays takes the user's word for it."""
+    settled = model.format in _OWN_LAYOUTS or (model.framework and model.format not in _ANY_LAYOUTS)
+    if (
+        settled
+        and given not in (None, "cudnn", model.framework)
+        and {given, model.framework} != {"keras", "tensorflow"}
+    ):
+        raise RequestError(
+            f"--from {given} does not apply to {model.path}: it has the layouts of "
+            f"{model.framework or model.format}; drop the option"
+        )
+    return given or model.framework
 
 
 def _patterns(patterns: str | Sequence[str]) -> Sequence[str]:

@@ -1,7 +1,7 @@
 """From a request to a plan: what is translated, what is copied and what is left out."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tensorwright import frameworks
 from tensorwright.core.errors import RequestError, parsing
@@ -34,7 +34,7 @@ def plan_port(model: Model, request: Request) -> Plan:
         if request.target == "cudnn":
             targets.to_cudnn(plan, layers)
         else:
-            targets.to_pytorch(plan, layers, request.framework)
+            targets.to_pytorch(plan, layers + _repeated(plan, layers), request.framework)
     claimed = {name for layer in layers for name in layer.sources}
     rest = [name for name in kept if name not in claimed]
     if request.target == "cudnn" and request.single:
@@ -75,3 +75,17 @@ def _settled(model: Model, layers: list[Layer], names: list[str], request: Reque
     if request.target == "cudnn" and not layers:
         raise RequestError(f"{model.path} has no recurrent layer to pack; `tensorwright show` lists what it holds")
     return settling.apply_forget_bias(model, settling.apply_sizes(model, layers, request.sizes), request.forget_bias)
+
+
+def _repeated(plan: Plan, layers: list[Layer]) -> list[Layer]:
+    """A module that is listed twice is saved once, but a state dict needs it under both names."""
+    model, owners = plan.model, {name: layer for layer in layers for name in layer.sources}
+    again: dict[str, Layer] = {}
+    for alias, name in model.aliases.items():
+        if (layer := owners.get(name)) and alias not in model:
+            prefix = alias.removesuffix(name.removeprefix(layer.name))
+            if all(model.aliases.get(prefix + own.removeprefix(layer.name)) == own for own in layer.sources):
+                again[prefix] = replace(layer, name=prefix)
+            else:
+                plan.notes.append(f"{alias!r} is only another name for {name!r}, and is not written.")
+    return list(again.values())

@@ -31,6 +31,8 @@ class Translated:
 
 @dataclass(repr=False)
 class Port(Result):
+    """What `port` wrote, the PyTorch calls that hold it, and what became of each of the source's tensors."""
+
     command = "port"
 
     source: Path

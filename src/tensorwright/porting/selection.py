@@ -13,12 +13,14 @@ _MODEL_KEYS = ("model.", "net.")  # also the names of a model's own children
 
 
 def pick(model: Model, layers: Sequence[Layer], patterns: Sequence[str]) -> set[str]:
-    """The tensors that the patterns name. A layer goes whole, by its own name or by any of its tensors'."""
+    """The tensors that the patterns name. A layer goes whole, and codes go with their scales."""
     if not patterns:
         return set()
     picked = set(select(dict.fromkeys([*model, *(layer.name for layer in layers)]), patterns, model.path))
     whole = (layer.sources for layer in layers if layer.name in picked or not picked.isdisjoint(layer.sources))
-    return picked.union(*whole)
+    picked = picked.union(*whole)
+    schemes = [how for name in picked if name in model and (how := model[name].quantization)]
+    return picked | {tensor.name for how in schemes for tensor in (how.scale, how.zero_point) if tensor}
 
 
 def sort_out(model: Model, only: set[str], named: set[str], optimizer: bool) -> tuple[list[str], dict[str, list[str]]]:

@@ -1,5 +1,7 @@
 """Neutral layers into each framework that a port can write."""
 
+from collections.abc import Iterator
+
 from tensorwright.core.errors import RequestError
 from tensorwright.core.layers import Layer
 from tensorwright.core.model import Model
@@ -33,11 +35,24 @@ def to_pytorch(plan: Plan, layers: list[Layer], framework: str | None) -> None:
         if layer.rnn and pytorch.has_bias(layer) and "bias_hh_l0" not in layer.weights:
             plan.notes.append("The source has one recurrent bias and PyTorch adds two, so bias_hh is zeros.")
         _record(plan, layer, name, *pytorch.constructor(layer, previous))
-    reordered = any("flattened" in layer.settings for layer in layers)
-    if framework in CHANNELS_LAST and {"conv", "dense"} <= {layer.kind for layer in layers} and not reordered:
-        plan.notes.append(
+    if framework in CHANNELS_LAST:
+        plan.notes += _flattening_notes(layers)
+
+
+def _flattening_notes(layers: list[Layer]) -> Iterator[str]:
+    """The shapes fit in either order, so a map that is flattened channels first gives wrong results and no error."""
+    kinds = {layer.kind for layer in layers}
+    if kinds.isdisjoint(("conv", "conv_transpose")):
+        return
+    if "dense" in kinds and not any("flattened" in layer.settings for layer in layers):
+        yield (
             "No dense layer's columns were reordered. If the source flattens a channels-last map, flatten in that "
             "order too: x.movedim(1, -1).flatten(1)."
+        )
+    if "recurrent" in kinds:
+        yield (
+            "No recurrent layer's columns were reordered. If the source reshapes a channels-last map into steps, "
+            "move the channels last first: x.movedim(1, -1)."
         )
 
 

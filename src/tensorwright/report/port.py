@@ -73,9 +73,13 @@ def _constructors(page: Page, port: Port) -> None:
         page.code("model = nn.ModuleDict({", *map(_entry, layers), "})", *load)
     else:
         page.code("modules = {", *_folded(layers), "}")
-    if any(layer.unknown for layer in layers):
+    unsettled, partial = any(layer.unknown for layer in layers), not _one_stack(port)
+    if unsettled or partial:
         page.gap()
+    if unsettled:
         page.say("The weights do not settle what follows 'check': take it from the source model.")
+    if partial:
+        page.say("Activations, pooling and any other steps that have no weights are not ported.")
 
 
 def _loading(port: Port) -> str:
@@ -115,12 +119,8 @@ def _account(page: Page, port: Port) -> None:
         copied = f"{words.count(len(port.copied), 'tensor')}, in the source's layout: {words.listing(port.copied)}"
         page.say(f"Copied as stored: {copied}.", "plain" if port.framework == "cudnn" else "warn")
     elif not port.layers and port.framework != port.source_framework:
-        source = port.source_framework
-        why = (
-            f"No {source} layer was translated"
-            if source
-            else "The file does not say whose layouts it has (--from does)"
-        )
+        unknown = "The file names no framework (for a file of plain arrays, --from does)"
+        why = f"No {port.source_framework} layer was translated" if port.source_framework else unknown
         page.say(f"{why}, so no tensor was rearranged for PyTorch.", "warn")
     for reason, names in port.left_out.items():
         page.say(f"Left out {words.count(len(names), 'tensor')} {_REASONS[reason]}: {words.listing(names, 2)}.")

@@ -1,10 +1,12 @@
 """Dense, convolutional, embedding, normalising and attention layers."""
 
+import re
 from dataclasses import replace
 
 from tensorwright.core.layers import Layer, LayerKind
 from tensorwright.core.tensor import Tensor
 from tensorwright.core.views import derive, reshape, transpose
+from tensorwright.formats.keras.architecture import Spec
 from tensorwright.frameworks.channels_last import attention_weights, conv_weight
 from tensorwright.frameworks.keras.scopes import Scope
 
@@ -16,6 +18,7 @@ _OLD_NAMES = {
     "running_mean": "moving_mean",
     "running_std": "moving_variance",
 }
+_CONVOLUTION = re.compile(r"(Depthwise|Separable)?Conv\dD(Transpose)?")
 _NORMS = {"BatchNormalization", "LayerNormalization", "GroupNormalization", "RMSNormalization"}
 _NORM_WEIGHTS = {
     **dict.fromkeys(("gamma", "scale", "gamma_or_beta"), "weight"),
@@ -33,11 +36,11 @@ def layers(scope: Scope) -> list[Layer]:
         return []  # in Keras 1, an embedding or a dense layer with no bias
     if kind in ("", "Embedding") and list(scope.tensors) in (["embeddings"], ["W"] if kind else None):
         (table,) = own.values()
-        return [scope.layer("embedding", {"weight": table}, "Embedding")] if table.ndim == 2 else []
+        return [_embedding(scope, table)] if table.ndim == 2 else []
     if kind in ("", "Dense") and names == {"kernel"} and own["kernel"].ndim == 2:
         bias = _bias(own, own["kernel"].shape[1])
         return [scope.layer("dense", {"weight": transpose(own["kernel"]), "bias": bias}, "Dense")]
-    if not kind or kind.startswith(("Conv", "DepthwiseConv", "SeparableConv")):
+    if not kind or _CONVOLUTION.fullmatch(kind):
         if names == {"depthwise_kernel", "pointwise_kernel"}:
             return _separable(scope, own)
         if names == {"depthwise_kernel"} or (names == {"kernel"} and kind.startswith("Depthwise")):
@@ -51,6 +54,13 @@ def layers(scope: Scope) -> list[Layer]:
     if kind in ("", "MultiHeadAttention") and "query/kernel" in own:
         return [_attention(scope, own)]
     return []
+
+
+def _embedding(scope: Scope, table: Tensor) -> Layer:
+    layer = scope.layer("embedding", {"weight": table}, "Embedding")
+    if scope.spec.get("mask_zero"):
+        layer.notes.append(f"{layer.name!r} has mask_zero: the layers after it skip the steps whose index is 0.")
+    return layer
 
 
 def _bias(own: dict[str, Tensor], outputs: int) -> Tensor | None:
@@ -144,7 +154,17 @@ def _norm(scope: Scope, own: dict[str, Tensor]) -> Layer:
         layer.obstacle = "it has rms_scaling, which is neither a layer norm nor an RMS norm"
     elif spec.config is None:
         layer.notes.append("The file does not record the epsilon of its norms; Keras's default is 0.001.")
+    if spec.kind in ("LayerNormalization", "RMSNormalization") and (axes := _inner_axes(spec)):
+        layer.notes.append(f"A norm runs over the axes {axes}, the batch being 0; PyTorch's runs over the last ones.")
     return layer
+
+
+def _inner_axes(spec: Spec) -> list[int]:
+    """The axes of a norm, unless they are known to be its input's last."""
+    axis = spec.get("axis", default=-1)
+    axes = [int(k) for k in (axis if isinstance(axis, list) else [axis])]
+    rank = len(spec.built_for) if isinstance(spec.built_for, list) else 0
+    return [] if [k - rank if k >= 0 else k for k in axes] == list(range(-len(axes), 0)) else axes
 
 
 def _prelu(scope: Scope, alpha: Tensor) -> Layer:
@@ -155,4 +175,9 @@ def _prelu(scope: Scope, alpha: Tensor) -> Layer:
 def _attention(scope: Scope, own: dict[str, Tensor]) -> Layer:
     kernels = [own[f"{part}/kernel"] for part in _PROJECTIONS]
     weights = attention_weights(kernels, [own.get(f"{part}/bias") for part in _PROJECTIONS])
-    return scope.layer("attention", {**weights}, "MultiHeadAttention", heads=kernels[0].shape[1], batch_first=True)
+    layer = scope.layer("attention", {**weights}, "MultiHeadAttention", heads=kernels[0].shape[1], batch_first=True)
+    if extras := [option for option in ("use_gate", "sliding_window") if scope.spec.get(option)]:
+        layer.obstacle = f"it has {' and '.join(extras)}, which other frameworks' attention lacks"
+    if (axes := scope.spec.get("attention_axes")) not in (None, 1, [1]):
+        layer.notes.append(f"{layer.name!r} attends over the axes {axes}, the batch being 0; PyTorch's takes one.")
+    return layer

@@ -18,6 +18,7 @@ from tensorwright.frameworks.keras.shapes import Size, channels_first, output_sh
 _KEEPS_PLACES = re.compile(
     r"Activation|\w*ReLU|ELU|Softmax|\w*Dropout(\dD)?|GaussianNoise|Identity|Masking|ActivityRegularization|Rescaling"
 )
+_MOVES_AXES = ("Permute", "Transpose", "Moveaxis", "Swapaxes")
 _PER_FEATURE = re.compile(r"\w*Normalization|PReLU|Add|Subtract|Multiply|Average|Maximum|Minimum")
 
 
@@ -112,7 +113,7 @@ class _Tracer:
         if any(flow.state in ("flat", "tangled") for flow in inputs):
             return first if _KEEPS_PLACES.fullmatch(kind) and kind != "PReLU" else _Flow(same, "tangled")
         is_map = any(flow.state == "map" for flow in inputs)
-        if is_map and kind in ("Permute", "Reshape") and not (kind == "Reshape" and _same_channels(first.shape, shape)):
+        if kind in _MOVES_AXES or (kind == "Reshape" and not _same_channels(first.shape, shape)):
             return _Flow(shape)
         return _Flow(same, "map" if is_map else "plain")
 

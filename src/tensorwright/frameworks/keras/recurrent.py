@@ -1,5 +1,7 @@
 """LSTM, GRU and SimpleRNN in all of Keras's storages: a matrix per gate, fused, and CuDNN's."""
 
+from collections.abc import Iterator
+
 from tensorwright.core.gates import NEUTRAL, ORDERS, reorder
 from tensorwright.core.layers import Layer
 from tensorwright.core.rnn import RNN
@@ -57,11 +59,19 @@ def layers(scope: Scope) -> list[Layer]:
         layer.obstacle = "its two directions have different settings"
     if outer.get("go_backwards"):
         layer.obstacle = "it has go_backwards, so it reads its sequence from the end"
-    if rnn.bidirectional and scope.spec.config and (mode := scope.spec.config.get("merge_mode", "concat")) != "concat":
-        layer.notes.append(
-            f"{layer.name!r} merges its directions by {mode or 'no rule'}; the neutral layer joins them."
-        )
+    layer.notes += _habits(layer.name, scope.spec, outer)
     return [layer]
+
+
+def _habits(name: str, whole: Spec, direction: Spec) -> Iterator[str]:
+    """What a layer does with its states, which the weights leave to whoever calls it."""
+    if direction.get("stateful"):
+        yield f"{name!r} is stateful: each call starts from the state that the last one left."
+    if whole.kind == "Bidirectional" and whole.config:
+        if (mode := whole.config.get("merge_mode", "concat")) != "concat":
+            yield f"{name!r} merges its directions by {mode or 'no rule'}; PyTorch concatenates them."
+        if not direction.get("return_sequences"):
+            yield f"{name!r} returns each direction's final state: PyTorch's h_n, not the last step of its output."
 
 
 def _directions(scope: Scope) -> list[dict[str, Tensor]]:
@@ -117,6 +127,7 @@ def _settle_activations(layer: Layer, spec: Spec, is_cudnn: bool, major: int | N
             "a file of weights alone does not say whether its gates use sigmoid or hard_sigmoid; "
             "use the whole model, saved with its architecture"
         )
+        layer.notes.append("Recurrent layers are taken to have Keras's defaults: activation tanh, no go_backwards.")
     elif spec.config is None:
         layer.settings["nonlinearity"] = None
         layer.notes.append(f"The file does not record the activation of {layer.name!r}; Keras's default is tanh.")

@@ -1,7 +1,7 @@
 """Gathering the tensors of each layer, with whatever the file says about that layer."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from tensorwright.core.layers import Layer, LayerKind
@@ -73,4 +73,4 @@ def _spec(path: str, specs: dict[str, Spec]) -> Spec:
     name = path.rpartition("/")[2]
     if spec is None or not (spec.kind or spec.config):
         return Spec(name, stock_class(name) or "", path=path)
-    return Spec(name, stock_class(spec.kind) or spec.kind, spec.config, path, children=spec.children)
+    return replace(spec, name=name, kind=stock_class(spec.kind) or spec.kind, path=path)

@@ -25,6 +25,8 @@ def inexact(layer: Layer) -> str | None:
             return f"its gates use {settings['gate_activation']}, not sigmoid"
     if layer.kind == "prelu" and layer.weights["weight"].ndim != 1:
         return "it has a slope for every position, and nn.PReLU has one for each channel"
+    if layer.kind == "batch_norm" and any(weight.ndim != 1 for weight in layer.weights.values()):
+        return "it has statistics along several axes, and nn.BatchNorm has them along one"
     if layer.kind.startswith("conv") and not 3 <= layer.weights["weight"].ndim <= 5:
         return "its kernel does not have one, two or three axes"
     if layer.kind == "attention":
@@ -112,14 +114,15 @@ def _layer_norm(layer: Layer) -> Constructor:
     shape, origin = next(iter(layer.weights.values())).shape, layer.origin.lower()
     size, eps, bias = shape[0] if len(shape) == 1 else shape, _number(layer, "epsilon"), _unless(has_bias(layer))
     unknown = _lacking(layer, epsilon="eps")
-    if "rms" in origin and not has_bias(layer):
+    if ("rms" in origin or "simplified" in origin) and not has_bias(layer):  # the second is onnxruntime's word
         return Constructor(_call("RMSNorm", size, eps=eps), unknown)
     if "instance" in origin:
         return Constructor(_call("GroupNorm", size, size, eps=eps, bias=bias), unknown)
     if "group" in origin:
         call = _call("GroupNorm", int(layer.settings.get("groups") or 1), size, eps=eps, bias=bias)
         return Constructor(call, (*_lacking(layer, groups="num_groups"), *unknown))
-    certain = "layer" in origin and _has_class(layer)
+    # With neither a bias nor its settings, what passes for a layer norm is as likely an RMS norm.
+    certain = "layer" in origin and _has_class(layer) and (has_bias(layer) or eps is not None)
     return Constructor(_call("LayerNorm", size, eps=eps, bias=bias), unknown if certain else ("which norm", *unknown))
 
 
