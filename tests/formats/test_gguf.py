@@ -127,3 +127,12 @@ def test_bad_headers(tmp_path, data, message):
     (tmp_path / "a").write_bytes(data)
     with pytest.raises(tw.FormatError, match=message):
         tw.open(tmp_path / "a")
+
+
+def test_a_part_that_links_out_of_the_folder_is_refused(tmp_path):
+    (folder := tmp_path / "model").mkdir()
+    write(folder / "a.gguf", {f"t{k}": (VALUES, None) for k in range(2)}, split_max_tensors=1)
+    part = folder / "a-00002-of-00002.gguf"
+    part.symlink_to(part.rename(tmp_path / "outside"))
+    with pytest.raises(tw.FormatError, match="outside its folder"):
+        tw.open(folder / "a-00001-of-00002.gguf")

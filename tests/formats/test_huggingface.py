@@ -73,6 +73,12 @@ def test_the_links_of_the_hub_cache(tmp_path, sharded):
     for k, path in enumerate(sorted(blobs.glob("model*"))):
         (snapshot / path.name).symlink_to(Path("../../blobs") / path.rename(blobs / str(k)).name)
     assert len(names_in(snapshot)) == 18
+    (tmp_path / "refs").mkdir()
+    (tmp_path / "refs/main").write_text("abc")
+    assert names_in(tmp_path) == names_in(snapshot)
+    (tmp_path / "refs/main").write_text("../blobs")
+    with pytest.raises(tw.FormatError, match="outside its folder"):
+        tw.open(tmp_path)
 
 
 def test_a_trainer_checkpoint_of_pytorch_shards(tmp_path):
@@ -157,6 +163,18 @@ def raw_safetensors(path, ranges, size):
 def test_safetensors_order_is_natural_unless_the_writer_chose_one(tmp_path):
     assert names_in(fill(tmp_path, {"a": ["h.10.w", "h.2.w"]}) / "a") == ["h.2.w", "h.10.w"]
     assert names_in(raw_safetensors(tmp_path / "b", {"stem": (0, 1), "head": (1, 2)}, 2)) == ["stem", "head"]
+
+
+def test_safetensors_in_the_order_of_a_hash_table_are_sorted(tmp_path):
+    names = [f"h.{block}.{part}" for part in "cab" for block in (1, 0)]
+    path = raw_safetensors(tmp_path / "a", {name: (k, k + 1) for k, name in enumerate(names)}, len(names))
+    assert names_in(path) == sorted(names)
+
+
+def test_a_part_of_a_pipeline_outside_its_folder_is_refused(tmp_path):
+    files = {"m/model_index.json": {"../unet": ["diffusers", "UNet"]}, "unet/config.json": {}}
+    with pytest.raises(tw.FormatError, match="outside its folder"):
+        tw.open(fill(tmp_path, files | {"unet/model.safetensors": "a"}) / "m")
 
 
 def test_safetensors_ranges_that_overlap_or_leave_bytes_over(tmp_path):

@@ -1,5 +1,6 @@
 import json
 import shutil
+import tarfile
 import zipfile
 from pathlib import Path
 
@@ -132,7 +133,7 @@ def test_a_subclassed_model_and_its_optimizer(tmp_path):
         def __init__(self):
             super().__init__()
             self.blocks, self.first = [keras.layers.Dense(2, name="inner")], keras.layers.Dense(2)
-            self.gain = self.add_weight((2,))
+            self.gain, self.g_opt = self.add_weight((2,)), keras.optimizers.Adam()
 
         def call(self, x):
             return self.blocks[0](self.first(x)) * self.gain
@@ -145,6 +146,7 @@ def test_a_subclassed_model_and_its_optimizer(tmp_path):
         first = built.first.name
         assert list(weights(model)) == ["0", "inner/kernel", "inner/bias", f"{first}/kernel", f"{first}/bias"]
         assert model["optimizer/iterations"].role == model["optimizer/learning_rate"].role == "optimizer"
+        assert model["g_opt/iterations"].role == "optimizer"
 
 
 def test_int8_codes_carry_their_scale(tmp_path):
@@ -258,3 +260,26 @@ def test_plain_hdf5_lists_what_it_can_and_says_what_it_cannot(tmp_path):
         assert (model.format, list(model)) == ("hdf5", ["layer_2/w", "layer_10/w"])
         assert model.metadata == {"epoch": 3, "loss": "nan"}
         assert np.asarray(model["layer_2/w"]) == 2 and "'table'" in model.notes[0]
+
+
+def test_a_shard_outside_the_folder_is_refused(tmp_path):
+    folder = shutil.copytree(DATA / "k3_bilstm_sharded", tmp_path / "model")
+    (tmp_path / "model/inner").mkdir()
+    index = (folder / "model.weights.json").read_text().replace('"model_0', '"../model_0')
+    (folder / "inner/model.weights.json").write_text(index)
+    with pytest.raises(tw.FormatError, match="outside its folder"):
+        tw.open(folder / "inner/model.weights.json")
+
+
+def test_a_group_called_vars_does_not_make_a_file_keras(tmp_path):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file["vars/x"], file["time"] = np.ones(2), np.ones(3)
+    with tw.open(tmp_path / "a.h5") as model:
+        assert (model.format, list(model)) == ("hdf5", ["time", "vars/x"])
+
+
+def test_a_tar_of_models_is_not_taken_for_its_first(tmp_path):
+    with tarfile.open(tmp_path / "run.tar", "w", format=tarfile.GNU_FORMAT) as tar:
+        tar.add(DATA / "k224_functional/model.h5", "epoch1.h5")
+    with pytest.raises(tw.FormatError, match="is an archive"):
+        tw.open(tmp_path / "run.tar")

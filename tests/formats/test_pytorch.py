@@ -312,3 +312,56 @@ def test_the_tar_layout_as_torch_reads_it(torch, tmp_path):
     with tw.open(path := pickles.tar_file(tmp_path / "m", b"\x80\x02}X\x01\0\0\0wX\x01\0\0\x007Qs.")) as model:
         assert_holds(model, torch.load(path, weights_only=False))
         assert model["w"].shape == (2, 2)
+
+
+def test_a_rank_outside_the_folder_is_refused(four_ranks, tmp_path):
+    index = pickle.loads((tmp_path / ".metadata").read_bytes())
+    for place in index.storage_data.values():
+        place.relative_path = f"../{place.relative_path}"
+    (tmp_path / "inner").mkdir()
+    (tmp_path / "inner/.metadata").write_bytes(pickle.dumps(index))
+    with pytest.raises(tw.FormatError, match="outside its folder"):
+        tw.open(tmp_path / "inner")
+
+
+def test_a_compiled_module_has_the_names_of_its_state_dict(torch, tmp_path):
+    compiled = torch.compile(network(torch), backend="eager")
+    torch.save(compiled, tmp_path / "m")
+    with tw.open(tmp_path / "m") as model:
+        assert_holds(model, compiled.state_dict())
+
+
+def test_a_lazy_module_that_never_ran_has_empty_tensors(torch, tmp_path):
+    torch.save(torch.nn.LazyLinear(3), tmp_path / "m")
+    with tw.open(tmp_path / "m") as model:
+        assert {name: tensor.shape for name, tensor in model.items()} == {"weight": (0,), "bias": (0,)}
+
+
+def test_weights_under_a_key_that_sounds_like_a_score(torch, tmp_path):
+    one = torch.ones(1)
+    torch.save({"best_acc_model": {"fc.weight": one}, "best_acc": one, "step": one}, tmp_path / "m")
+    with tw.open(tmp_path / "m") as model:
+        assert [tensor.role for tensor in model.values()] == ["weight", "work", "work"]
+
+
+@pytest.mark.parametrize("zipped", [True, False])
+def test_two_saves_to_one_open_file_are_mentioned(torch, tmp_path, zipped):
+    with open(tmp_path / "m", "wb") as file:
+        for name in "ab":
+            torch.save({name: torch.ones(2)}, file, _use_new_zipfile_serialization=zipped)
+    with tw.open(tmp_path / "m") as model:
+        assert len(model) == 1 and "passed over" in model.notes[0]
+
+
+def test_a_tensor_that_another_package_rebuilds_is_mentioned(torch, tmp_path):
+    torch.save({"w": torch.ones(2, 3)}, tmp_path / "a")
+    with zipfile.ZipFile(tmp_path / "a") as archive:
+        members = {name: archive.read(name).replace(b"ctorch._utils", b"cdevice._utils") for name in archive.namelist()}
+    with tw.open(pickles.zip_file(tmp_path / "b", members)) as model:
+        assert model["w.0"].shape == (6,) and "'w' is a tensor that only its own class" in model.notes[0]
+
+
+def test_a_zip_with_a_file_called_data_pkl_is_only_an_archive(tmp_path):
+    pickles.zip_file(tmp_path / "run.zip", {"run/data.pkl": pickle.dumps(np.ones(2)), "run/model.pt": b""})
+    with pytest.raises(tw.FormatError, match="is an archive"):
+        tw.open(tmp_path / "run.zip")

@@ -147,3 +147,8 @@ def test_sharing_at_every_level_is_listed_once_and_not_unrolled(tmp_path):
     with tw.open(t7.save(tmp_path / "m", module)) as model, pytest.raises(tw.FormatError, match="repeats its modules"):
         assert len(model) == 4
         _ = model.graph
+
+
+def test_a_table_whose_count_is_a_brace_is_not_safetensors(tmp_path):
+    with tw.open(t7.save(tmp_path / "m", [np.ones(1, "f4") for _ in range(ord("{"))])) as model:
+        assert (model.format, len(model)) == ("torch7", 123)

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import tensorwright as tw
 from tensorwright.core.errors import FormatError, RequestError, parsing
 from tensorwright.core.values import Stored
 from tensorwright.storage import chunks, hdf5
@@ -148,3 +149,14 @@ def test_panels_cover_any_range_and_stay_small(panel, chunk, start):
         chunks.Chunked("w", VALUES.shape, chunk, 4, 0, load).reader()(start, out)
     assert np.array_equal(out, VALUES.ravel()[start:])
     assert max(sizes) <= max(panel, np.prod(chunk))
+
+
+@pytest.mark.parametrize("holder", ["attribute", "dataset"])
+def test_a_string_longer_than_the_file_is_refused_before_the_library_allocates_it(tmp_path, holder):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        (file.attrs if holder == "attribute" else file)["texts"] = ["a", "b" * 77]
+    data = (tmp_path / "a.h5").read_bytes()
+    heap = data.index(b"GCOL").to_bytes(8, "little")
+    (tmp_path / "a.h5").write_bytes(data.replace(b"\x4d\0\0\0" + heap, b"\x4d\0\0\x10" + heap))
+    with pytest.raises(FormatError, match="a string claims 268,435,533 bytes"):
+        tw.show(tmp_path / "a.h5", values=True)

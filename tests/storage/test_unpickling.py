@@ -7,6 +7,7 @@ import pickletools
 import subprocess
 import sys
 from contextlib import suppress
+from http import HTTPStatus
 
 import numpy as np
 import pickles
@@ -48,6 +49,18 @@ def exported(path, data):
     return pickles.zip_file(path, members | {"m/data/weights/model.pt": pickles.saved(data)})
 
 
+def exported_raw(path, data):
+    program = json.dumps({"graph_module": {"signature": {"input_specs": []}}})
+    config = json.dumps({"config": {"w": {"path_name": "w", "use_pickle": True}}})
+    members = {"archive_format": "pt2", "models/m.json": program, "data/weights/m_weights_config.json": config}
+    return pickles.zip_file(path, members | {"data/weights/w": pickles.saved(data)})
+
+
+def sharded(path, data):
+    write(path, pickles.saved(data))
+    return write(path.with_name("index.json"), json.dumps({"weight_map": {"0": path.name}}).encode())
+
+
 def distributed(path, data):
     from torch.distributed.checkpoint import filesystem, metadata
 
@@ -64,6 +77,8 @@ CONTAINERS = {
     "tar": pickles.tar_file,
     "torchscript": lambda path, data: pickles.zip_file(path, {"m/data.pkl": data, "m/constants.pkl": data}),
     "pt2": exported,
+    "pt2 with raw weights": exported_raw,
+    "hugging face shard": sharded,
     "distributed": distributed,
     "npy": lambda path, data: write(path, pickles.npy(data)),
     "npz": lambda path, data: pickles.zip_file(path, {"a.npy": pickles.npy(data)}),
@@ -164,3 +179,48 @@ def test_pickles_dumped_one_after_another(tmp_path):
 def test_a_pickle_without_arrays_is_not_a_model(tmp_path):
     with pytest.raises(tw.formats.NotAModelError, match="no tensors"):
         tw.open(write(tmp_path / "history", pickle.dumps({"loss": [1.0]})))
+
+
+@pytest.mark.parametrize("protocol", range(6))
+@pytest.mark.parametrize("first", ["name", 3, 0.5, None])
+def test_a_pickle_may_start_with_a_plain_value(tmp_path, protocol, first):
+    with tw.open(write(tmp_path / "m", pickle.dumps((first, np.ones(2)), protocol))) as model:
+        assert list(model) == ["1"]
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_a_masked_array_has_its_mask_beside_it(order):
+    values = np.arange(6.0).reshape(2, 3).copy(order)
+    contents = contents_of(pickle.dumps({"a": np.ma.array(values, mask=values > 3)}))
+    found = {tensor.name: np.asarray(tensor).tolist() for tensor in contents.tensors}
+    assert found == {"a": values.tolist(), "a.mask": (values > 3).tolist()}
+    assert "'a' is a masked array" in contents.notes[0]
+
+
+def test_an_array_as_dill_pickles_it():
+    _, args, state = np.arange(3.0).__reduce__()
+    data = b"\x80\x02cdill._dill\n_create_array\n" + pickle.dumps((None, args, state, None), 2)[2:-1] + b"R."
+    assert np.asarray(contents_of(data).tensors[0]).tolist() == [0, 1, 2]
+
+
+def test_a_record_array_is_listed_as_its_bytes():
+    records = np.rec.array([(1, 2.0)], dtype=[("a", "i4"), ("b", "f8")])
+    (tensor,) = contents_of(pickle.dumps(records)).tensors
+    assert np.asarray(tensor).tobytes() == records.tobytes()
+
+
+@pytest.mark.parametrize("protocol", [2, 4])
+def test_long_bytes_are_mentioned_and_long_text_is_not(protocol):
+    [note] = contents_of(pickle.dumps({"log": "a" * 5000, "booster": bytes(5000)}, protocol)).notes
+    assert note.startswith("'booster' is a long string of bytes")
+
+
+def test_settings_are_their_values_and_not_their_wrappers():
+    def node(kind, key, content):
+        return b"comegaconf.%s\n)\x81(V_parent\nNV%s\n%sdb" % (kind, key, content)
+
+    config = node(
+        b"dictconfig\nDictConfig", b"_content", b"(Vlr\n" + node(b"nodes\nAnyNode", b"_val", b"F0.5\n") + b"d"
+    )
+    others = pickle.dumps({"name": np.str_("é"), "status": HTTPStatus.OK, "call": Call(os.system, "ls")}, 2)[:-1]
+    assert contents_of(others + b"Vcfg\n" + config + b"s.").metadata == {"name": "é", "status": 200, "cfg": {"lr": 0.5}}

@@ -35,6 +35,8 @@ def read_probe(probe: Probe) -> Model:
         for reader in chain(registry.built_in(probe), registry.plug_ins()):
             if reader.matches(probe):
                 return reader.read(probe)
+        if "snapshots" in probe.names and (main := probe.at(probe.path / "refs/main")).is_file:  # a hub cache's entry
+            return read_probe(probe.at(probe.at(probe.path / "snapshots/_").side(main.text.strip())))
         if probe.is_folder and (model := _only_model(probe)) is not None:
             return model
         raise _unclaimed(probe)
@@ -66,6 +68,6 @@ def _unclaimed(probe: Probe) -> FormatError:
         return FormatError(f"{path} is not a plain file" if path.exists() else f"{path} does not exist")
     if probe.text[:14].lower().startswith(("<!doctype html", "<html")):
         return NotAModelError(f"{path} is a web page, not a model; download the file itself")
-    if probe.head.startswith((b"\x1f\x8b", b"BZh", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd")) or probe.is_zip:
+    if probe.head.startswith((b"\x1f\x8b", b"BZh", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd")) or probe.is_zip or probe.is_tar:
         return NotAModelError(f"{path} is an archive, not a model; unpack it and name the model inside")
     return NotAModelError(f"{path} is not a model in any known format: it starts with {probe.head[:16]!r}")

@@ -2,6 +2,7 @@
 
 import ast
 import re
+from functools import lru_cache
 from typing import Any
 
 from tensorwright.core.errors import FormatError
@@ -85,6 +86,11 @@ def _header(source: Source) -> tuple[dict[str, Any], int]:
         raise FormatError(f"{source.name}: its header claims {size:,} bytes, and the limit is {_MOST_HEADER_BYTES:,}")
     text = (start[offset:] + source.read(12, offset + size - 12)).decode("utf-8" if start[6] >= 3 else "latin-1")
     try:
-        return ast.literal_eval(re.sub(r"(?<=\d)L(?=[,)])", "", text)), offset + size  # Python 2 wrote 3L for a long
+        return _literal(text), offset + size
     except (SyntaxError, MemoryError) as error:  # the second is the parser's word for too much nesting
         raise FormatError(f"{source.name} is damaged: its header is not a Python literal") from error
+
+
+@lru_cache(maxsize=64)  # a model's arrays have few shapes
+def _literal(text: str) -> Any:
+    return ast.literal_eval(re.sub(r"(?<=\d)L(?=[,)])", "", text))  # Python 2 wrote 3L for a long

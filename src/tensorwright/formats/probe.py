@@ -68,10 +68,14 @@ class Probe:
     def is_zip(self) -> bool:
         return self.head.startswith((b"PK\x03\x04", b"PK\x05\x06"))
 
+    @property
+    def is_tar(self) -> bool:
+        return self.head.startswith(b"ustar", 257)
+
     @cached_property
     def is_hdf5(self) -> bool:
-        # The signature follows the user block, if there is one. A zip's member can start at such a place by chance.
-        if not self.is_file or self.is_zip:
+        # The signature follows the user block, if there is one. An archive's member can start at such a place too.
+        if not self.is_file or self.is_zip or self.is_tar:
             return False
         offsets = (offset for offset in (0, *(512 << k for k in range(16))) if offset + 8 <= self.source.size)
         return any(self.source.read(offset, 8) == b"\x89HDF\r\n\x1a\n" for offset in offsets)

@@ -37,7 +37,7 @@ ROWS = (
     Row("tflite", lambda p: p.head[4:8] == b"TFL3"),
     Row("safetensors", lambda p: p.head[5:8] == b"\0\0\0" and p.head[8:].lstrip().startswith(b"{")),
     Row("torch7", lambda p: p.head[1:4] == b"\0\0\0" or p.head[:1].isdigit()),
-    Row("pytorch", lambda p: p.is_zip or p.is_folder or p.head[:1] in b"\x80L(]}c" or b"ustar" in p.head),
+    Row("pytorch", lambda p: p.is_zip or p.is_folder or p.head[:1] in b"\x80L(]}c" or p.is_tar),
     Row("numpy", lambda p: p.is_zip or p.head.startswith(b"\x93NUMPY")),
     Row("keras", lambda p: p.is_zip or p.is_hdf5 or _is_json(p) or any(n.endswith(".h5") for n in p.names)),
     Row("huggingface", lambda p: p.is_folder or _is_json(p)),

@@ -1,7 +1,8 @@
 """safetensors: the length of a JSON header, the header, then the tensors end to end."""
 
 import json
-from itertools import pairwise
+import re
+from itertools import groupby, pairwise
 from typing import Any
 
 from tensorwright.core import limits
@@ -30,10 +31,12 @@ DTYPES = {
     **{f"U{bits}": f"uint{bits}" for bits in (8, 16, 32, 64)},
 }
 FRAMEWORKS = {"pt": "pytorch", "tf": "tensorflow", "flax": "flax"}
+_AFTER_A_NUMBER = re.compile(r"(?<=\d)[./]")
 
 
 def matches(probe: Probe) -> bool:
-    return True  # the registry's test of the first bytes is all the signature there is
+    # The registry saw a length and a brace. So starts a Torch7 table of 123 entries, but JSON holds no zeros.
+    return b"\0" not in probe.head[8:12]
 
 
 def read(probe: Probe) -> Model:
@@ -45,8 +48,7 @@ def read(probe: Probe) -> Model:
     stated = header.pop("__metadata__", None) or {}
     tensors = [_tensor(name, entry, source, 8 + length) for name, entry in header.items()]
     spare = source.size - 8 - length - _bytes_used(header, source)
-    # The library sorts by type and then as text, which puts layer 10 before layer 2. Another order is the writer's own.
-    if all(a.name < b.name or a.element is not b.element for a, b in pairwise(tensors)):
+    if not _in_model_order(tensors):
         tensors.sort(key=lambda tensor: natural_order(tensor.name))
     # save_model drops all but one name of a tied tensor, and records them here.
     aliases = {k: v for k, v in stated.items() if isinstance(v, str) and v in header and k not in header}
@@ -64,6 +66,14 @@ def read(probe: Probe) -> Model:
         aliases=aliases,
         notes=[f"{spare:,} bytes belong to no tensor, so the safetensors library refuses this file."] if spare else [],
     )
+
+
+def _in_model_order(tensors: list[Tensor]) -> bool:
+    """The library sorts by type and then as text, layer 10 before layer 2. Its first releases scattered the blocks."""
+    if all(a.name < b.name or a.element is not b.element for a, b in pairwise(tensors)):
+        return False
+    runs = [block for block, _ in groupby(_AFTER_A_NUMBER.split(tensor.name, 1)[0] for tensor in tensors)]
+    return len(runs) <= 2 * len(set(runs))
 
 
 def _tensor(name: str, entry: dict[str, Any], source: Source, base: int) -> Tensor:

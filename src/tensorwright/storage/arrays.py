@@ -39,7 +39,10 @@ def array_tensors(name: str, descr: Any, shape: Any, fortran: bool, source: Sour
         return [stored(name, shape, element, source, offset, strides=strides, big_endian=descr[0] == ">")]
     from numpy.lib.format import descr_to_dtype
 
-    record = descr_to_dtype(descr)
+    try:
+        record = descr_to_dtype(descr)
+    except SyntaxError as error:  # NumPy parses the counts in a text such as "2f4,3i4" as Python
+        raise ValueError(f"array {name!r} has no known type") from error
     source.check_range(offset, prod(shape) * record.itemsize, f"array {name!r}")
     tensors = []
     for path, dtype, axes, start in _fields(name, record, 0):

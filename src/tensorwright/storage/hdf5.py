@@ -4,6 +4,8 @@ The library is handed a stream, never a path, and only hard links are followed, 
 Listing uses h5py's low-level objects, which are much cheaper than its high-level ones.
 """
 
+import re
+import struct
 from collections.abc import Iterator
 from contextlib import ExitStack
 from functools import lru_cache
@@ -23,6 +25,10 @@ from tensorwright.core.tensor import Role, Tensor, checked_shape, stored
 from tensorwright.storage.chunks import Chunked
 from tensorwright.storage.sources import stream
 
+# How an attribute whose type takes 20 bytes starts, in the layout that has no checksum.
+_ATTRIBUTE = re.compile(rb"\x01\0..\x14\0", re.DOTALL)
+_LONGEST_HEADER = 1 << 18  # a longer read is of values, and searching it would only cost time
+
 
 class NotATensorError(FormatError):
     """A sound dataset that holds records or references, or whose values lie in another file."""
@@ -33,25 +39,40 @@ def open_hdf5(source: Source, resources: ExitStack) -> h5py.File:
     file = _unpacked(source, resources) if source.sequential else stream(source)
     try:
         # Each dataset would keep a chunk cache of its own, and `Chunked` has no use for one.
-        return resources.enter_context(h5py.File(_Guarded(file, source.name), "r", rdcc_nbytes=0))
+        return resources.enter_context(h5py.File(_Guarded(file, source), "r", rdcc_nbytes=0))
     except OSError as error:
         raise FormatError(f"{source.name} is cut short or damaged: {error}") from error
 
 
 class _Guarded:
-    """The file as the library sees it. A heap of strings in which an object has no length would hold it for ever."""
+    """The file as the library sees it, checked for two things that it believes.
 
-    def __init__(self, file: BufferedIOBase, name: str) -> None:
-        self._file, self._name = file, name
+    A heap of strings in which an object has no length would hold it for ever. It allocates and clears whatever length
+    a string claims before it looks in that heap.
+    """
+
+    def __init__(self, file: BufferedIOBase, source: Source) -> None:
+        self._file, self._name, self._size = file, source.name, source.size
         self.seek, self.tell, self.read = file.seek, file.tell, file.read
 
     def readinto(self, buffer: Any) -> int:
         count = self._file.readinto(buffer)
-        if count >= 16 and bytes(memoryview(buffer)[:5]) == b"GCOL\x01":
-            end = self.tell()
+        data, end = memoryview(buffer)[:count], self.tell()
+        if count >= 16 and bytes(data[:5]) == b"GCOL\x01":
             self._check_heap(end - count)
-            self.seek(end)
+        elif count <= _LONGEST_HEADER:
+            for found in _ATTRIBUTE.finditer(data):
+                self._check_attribute(end - count + found.start())
+        self.seek(end)
         return count
+
+    def _check_attribute(self, start: int) -> None:
+        """Its message has a kind and a size; then come its name, type and shape, each padded to 8, and its values."""
+        self.seek(max(start - 8, 0))
+        kind, size, name, shape = struct.unpack("<HH6xH2xH", self.read(16).ljust(16))
+        message, name, shape = self.read(max(size - 8, 0) if kind == 12 else 0), name + -name % 8, shape + -shape % 8
+        if message[name : name + 1] == b"\x19" and message[name + 4 : name + 8] == b"\x10\0\0\0":
+            _check_lengths(self._name, message[name + 24 + shape :], self._size)
 
     def _check_heap(self, start: int) -> None:
         """The heap's header and each object's take 16 bytes, and end with a length."""
@@ -65,6 +86,13 @@ class _Guarded:
             if not 0 < step <= size - position:
                 raise FormatError(f"{self._name} is damaged: its heap of strings at byte {start:,} does not add up")
             position += step
+
+
+def _check_lengths(what: str, references: bytes, most: int) -> None:
+    """A string of variable length is stored as 16 bytes: its length, then its place in a heap."""
+    for (length,) in struct.iter_unpack("<I12x", references[: len(references) // 16 * 16]):
+        if length > most:
+            raise FormatError(f"{what} is damaged: a string claims {length:,} bytes, and there are {most:,}")
 
 
 def _unpacked(source: Source, resources: ExitStack) -> BufferedIOBase:
@@ -186,6 +214,8 @@ def _through_library(
     def load(box: tuple[slice, ...]) -> Array:
         if not item.valid:
             source.read(0, 1)  # raises the error for a closed file
+        if element.name == "string" and item.dtype.hasobject and (offset := item.get_offset()):
+            _check_lengths(source.name, source.read(offset, item.get_storage_size()), source.size)
         # Slices would turn a lone opaque value or string into a Python object.
         values: Array = h5py.Dataset(item, readonly=True)[box or ...]
         return values.view(element.carrier) if values.dtype.kind == "V" else values

@@ -22,6 +22,7 @@ _LAYER_LISTS = ("layers", "_layer_checkpoint_dependencies")  # the second in Ker
 _PROJECTIONS = {"query_dense": "query", "key_dense": "key", "value_dense": "value", "output_dense": "attention_output"}
 _SLOT_ORDER = {slot: k for k, slot in enumerate(("forward_layer", "backward_layer", *_PROJECTIONS))}
 _OPTIMIZER = re.compile(r"(\w*_)?optimizers?")
+_OPTIMIZER_HINT = re.compile(r"opt|adam|sgd|rmsprop|adagrad|adadelta|adafactor|ftrl|lion|lamb|muon", re.IGNORECASE)
 _METRICS = re.compile(r"_?(compiled?_)?metrics|\w*loss_tracker")
 
 
@@ -38,7 +39,8 @@ class Group:
 
 
 def is_numbered(file: h5py.File) -> bool:
-    return hdf5.is_group(hdf5.child(file, "vars"))
+    """Other people name a group "vars" too, but Keras puts nothing but groups beside it."""
+    return hdf5.is_group(hdf5.child(file, "vars")) and all(hdf5.is_group(hdf5.child(file, key)) for key in file)
 
 
 def gather(root: Group, file: h5py.File, source: Source, shard: int = 0) -> set[str]:
@@ -81,12 +83,19 @@ def _tensors(group: Group, spec: Spec, role: Role, architecture: Architecture) -
     for slot, child in sorted(_members(group), key=lambda m: (rank.get(m[0].lstrip("_"), len(rank)), m[1].written)):
         key, inner = slot.partition("/")[0], role
         if role == "weight":
-            inner = "optimizer" if _OPTIMIZER.fullmatch(key) else "work" if _METRICS.fullmatch(key) else role
+            inner = "optimizer" if _is_optimizer(key, child) else "work" if _METRICS.fullmatch(key) else role
         known = _configured(spec, slot, child) if inner == "weight" else Spec(slot, "", path=join(spec.path, slot))
         if known is None:
             known = _unconfigured(spec, slot, child)
             architecture.classes[known.path] = known
         yield from _tensors(child, known, inner, architecture)
+
+
+def _is_optimizer(key: str, group: Group) -> bool:
+    """A subclassed model keeps its optimizers under any attribute, as `g_opt`. Each starts with its count of steps."""
+    first = group.variables.get("0")
+    counts = first is not None and not first.shape and first.element.kind == "int"
+    return bool(_OPTIMIZER.fullmatch(key) or (counts and _OPTIMIZER_HINT.search(f"{key} {group.name}")))
 
 
 def _members(group: Group, prefix: str = "") -> Iterator[tuple[str, Group]]:

@@ -11,11 +11,12 @@ from tensorwright.formats.probe import Probe
 _LEGACY = re.compile(rb"(\x80[\x02-\x05](\x95.{8})?\x8a\x0a\x6c\xfc\x9c\x46|L1195470371)", re.DOTALL)
 # From protocol 2 a pickle says that it is one. Before, it starts with a dict, a list, a tuple or a global.
 _PICKLE = re.compile(
-    rb"\x80[\x02\x03][(\]}cX]|\x80[\x04\x05]\x95"
+    rb"\x80[\x02-\x05][(\]}cXUKMJGN\x8c\x95]|\((?s:.*)cnumpy\._?core\.multiarray\r?\n_reconstruct"
     rb"|\(+[dl]p[01]\r?\n|\(*[\]}]q[\0\1]|\(*c(numpy|copy_?reg|collections)[\w.]*\r?\n"
 )
 _FIRST_MEMBER = re.compile(rb"[^/]*/(data\.pkl|version|data/|code/|extra/|models/|archive_)|serialized_")
 _ZIP_SIGNS = ("data.pkl", "archive_format", "serialized_exported_program.json")
+_BESIDE = ("version", ".data/version", "constants.pkl", "data/0")
 
 
 def matches(probe: Probe) -> bool:
@@ -56,14 +57,20 @@ def read(probe: Probe) -> Model:
         raise NotAModelError(f"{probe.path} is joblib's own kind of pickle; save the arrays with numpy.savez instead")
     model = saved.read_pickle(probe.source)
     if not model:
-        raise NotAModelError(f"{probe.path} is a pickle that holds no tensors or arrays")
+        raise NotAModelError("; ".join([f"{probe.path} is a pickle that holds no tensors or arrays", *model.notes]))
     return model
 
 
 def _sign(probe: Probe) -> str | None:
     """The member that tells the layout. Its folder is the file's name at the time of saving, or none if re-zipped."""
     found = [name for name in probe.archive if name.endswith(_ZIP_SIGNS) and name.rpartition("/")[2] in _ZIP_SIGNS]
-    return min(found, key=lambda name: name.count("/"), default=None)
+    return min((name for name in found if not _is_stray(probe, name)), key=lambda name: name.count("/"), default=None)
+
+
+def _is_stray(probe: Probe, name: str) -> bool:
+    """Anyone may zip a file called data.pkl."""
+    folder = name.removesuffix("data.pkl")
+    return folder != name and not any(folder + other in probe.archive for other in _BESIDE)
 
 
 def _is_distributed(probe: Probe) -> bool:
@@ -71,6 +78,6 @@ def _is_distributed(probe: Probe) -> bool:
 
 
 def _is_tar(probe: Probe) -> bool:
-    return probe.head.startswith(b"ustar", 257) and any(
+    return probe.is_tar and any(
         probe.head.startswith((b"sys_info\0", b"pickle\0", b"tensors\0", b"storages\0"), start) for start in (0, 1024)
     )

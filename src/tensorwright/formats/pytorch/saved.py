@@ -16,7 +16,7 @@ from tensorwright.storage.unpickling.storages import load_legacy, persistent
 
 def as_model(contents: Contents, producer: str, graphs: Callable[[], list[Graph]] = list) -> Model:
     metadata = contents.metadata
-    if "" in contents.modules:
+    if "" in contents.modules and contents.modules[""].kind != "?":  # dill pickles a class by value
         metadata = {"class": contents.modules[""].kind} | metadata
     return Model(
         "pytorch",
@@ -34,7 +34,10 @@ def read_zip(archive: Archive, root: str) -> Model:
     contents = Contents(archive.source.name, archive[member_name(root, "data.pkl")].size)
     contents.add(load_member(archive, root, "data"))
     if member_name(root, "constants.pkl") not in archive:
-        return as_model(contents, "torch.save")
+        model = as_model(contents, "torch.save")
+        if start := min(entry.header_offset for entry in archive.entries.values()):
+            model.notes.append(f"the {start:,} bytes before its last save were passed over; torch.load refuses it")
+        return model
     # Freezing turns every weight into a constant, which the code calls CONSTANTS.c0, CONSTANTS.c1 and so on.
     first, frozen = len(contents.tensors), not contents.tensors
     constants = load_member(archive, root, "constants")
@@ -47,8 +50,12 @@ def read_zip(archive: Archive, root: str) -> Model:
 
 def read_legacy(source: Source) -> Model:
     contents = Contents(source.name, source.size)
-    contents.add(load_legacy(source))
-    return as_model(contents, "torch.save, legacy layout")
+    root, end = load_legacy(source)
+    contents.add(root)
+    model = as_model(contents, "torch.save, legacy layout")
+    if end < source.size:
+        model.notes.append(f"{source.size - end:,} bytes after the first object were passed over, as torch.load does")
+    return model
 
 
 def read_pickle(source: Source) -> Model:

@@ -10,7 +10,8 @@ from tensorwright.core.errors import FormatError
 from tensorwright.core.roles import role_by_name
 from tensorwright.core.tensor import Role, Tensor
 from tensorwright.storage.settings import MOST_ENTRIES, settings
-from tensorwright.storage.unpickling.records import Record, Storage, attributes
+from tensorwright.storage.unpickling import ndarrays
+from tensorwright.storage.unpickling.records import Blob, Record, Storage, attributes
 from tensorwright.storage.unpickling.structure import Member, is_module, members, module_members, plain, role_of_key
 from tensorwright.storage.unpickling.tensors import Rebuilder, unwrapped
 
@@ -52,7 +53,7 @@ class Contents:
         self._room = size + _SPARE_STEPS
         self._postponed: deque[tuple[str, list[Member], Role]] = deque()
         self._listed: set[Hashable] | None = None  # set while going through what was postponed
-        self._in_parts: dict[str, str] = {}
+        self._notes: dict[str, str] = {}  # one of each kind
 
     def add(self, root: object, name: str = "", role: Role | None = None) -> None:
         self.metadata.update(settings({name: root} if name else root, plain))
@@ -66,17 +67,14 @@ class Contents:
 
     @property
     def notes(self) -> list[str]:
-        return [
-            f"{name!r} is a tensor of a kind that only its own class can put together; its parts are listed"
-            for name in self._in_parts.values()
-        ]
+        return list(self._notes.values())
 
     def _walk(self, prefix: str, found: list[Member], role: Role | None) -> None:
         stack = [_Visit(None, prefix, role, iter(found), 0)]
         while stack:
             visit = stack[-1]
             for key, value, own in visit.pending:
-                if isinstance(value, Record | dict | list | tuple | Storage | Tensor):
+                if isinstance(value, Record | dict | list | tuple | Storage | Tensor | Blob):
                     # A name past the limit is refused only if a tensor would get it.
                     key = key[:_TOO_LONG]
                     name = f"{visit.prefix}.{key}"[:_TOO_LONG] if visit.prefix and key else visit.prefix or key
@@ -91,8 +89,11 @@ class Contents:
         inner, states = unwrapped(value) if isinstance(value, Record) else (value, [])
         if self._list(name, value, inner, role):
             found: list[Member] = [("", state, None) for state in states]
-        elif isinstance(inner, Record) and inner.kind.endswith(_NOT_PLAIN):
-            self._in_parts.setdefault(inner.kind, name or "tensor")
+            if mask := ndarrays.mask(inner):
+                self._note("mask", name, "is a masked array; all its values are read, and its mask is listed apart")
+                found.append(("mask", mask, "buffer"))
+        elif isinstance(inner, Record) and _is_in_parts(inner):
+            self._note(inner.kind, name, "is a tensor that only its own class can put together; its parts are listed")
             found = [("", part, None) for part in (inner.args, *states)]
         elif inner is not value:
             found = [("", part, None) for part in (inner, *states)]
@@ -102,7 +103,14 @@ class Contents:
             return None
         return self._visit(name, value, role, found)
 
+    def _note(self, kind: str, name: str, remark: str) -> None:
+        self._notes.setdefault(kind, f"{name[:200] or 'tensor'!r} {remark}")
+
     def _open(self, name: str, value: Any, role: Role | None) -> _Visit | None:
+        if ndarrays.long_bytes(value):
+            self._note("bytes", name, "is a long string of bytes, which may hold weights; such were passed over")
+        if isinstance(value, Blob):
+            return None
         earlier = self._visited.get(id(value))
         if earlier and (not earlier[1] or self._listed is not None):
             return None
@@ -134,7 +142,7 @@ class Contents:
             raise FormatError(f"{self._file} repeats its objects far more often than any real model, past our limit")
 
     def _list(self, name: str, value: Any, inner: Any, role: Role | None) -> bool:
-        if isinstance(value, dict | list | tuple):
+        if isinstance(value, dict | list | tuple | Blob):
             return False
         name = name or "tensor"
         if isinstance(inner, Tensor) or value in self._built:
@@ -151,6 +159,11 @@ class Contents:
         tensor.role = role or role_by_name(name)
         self.tensors.append(tensor)
         return True
+
+
+def _is_in_parts(record: Record) -> bool:
+    """A plug-in device's tensors are rebuilt from a storage by a function of its own."""
+    return record.kind.endswith(_NOT_PLAIN) or (bool(record.args) and isinstance(record.args[0], Storage))
 
 
 def _identity(tensor: Tensor) -> Hashable:

@@ -13,6 +13,8 @@ from tensorwright.storage.arrays import array_tensors, number_type
 from tensorwright.storage.sources import Memory
 from tensorwright.storage.unpickling.records import Blob, Record, integers, text
 
+_ARRAY, _MASKED = "numpy._core.multiarray._reconstruct", "numpy.ma.core._mareconstruct"
+_DEFERRED = ("jax._src.array._reconstruct_array", "dill._dill._create_array", "dill.dill._create_array")
 _SCALARS = {"b1": "?", "f2": "e", "f4": "f", "f8": "d"}
 _SCALARS |= dict(zip(("i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8"), "bhiqBHIQ", strict=True))
 
@@ -30,13 +32,27 @@ def parts(record: Record) -> Parts | None:
     if record.kind == "numpy._core.numeric._frombuffer":  # protocol 5
         data, dtype, shape, order, *axes = record.args[:5]
         return Parts(shape, dtype, order == "F", data, *axes)
-    if record.kind == "numpy._core.multiarray._reconstruct":
+    if record.kind == _ARRAY:
         return Parts(*record.state[-4:])
-    if record.kind == "numpy.ma.core._mareconstruct":
+    if record.kind == _MASKED:
         return Parts(*record.state[1:5])
-    if record.kind == "jax._src.array._reconstruct_array":
+    if record.kind in _DEFERRED:
         return Parts(*record.args[2][-4:])
     return None
+
+
+def mask(value: object) -> Record | None:
+    """The mask of a masked array of numbers, as an array of its own."""
+    if not (isinstance(value, Record) and value.kind == _MASKED and number_type(_descr(value.state[2]))):
+        return None
+    _, shape, _, fortran, _, flags, *_ = value.state
+    return Record(_ARRAY, state=(shape, Record("numpy.dtype", ("b1",), (3, "|")), fortran, flags))
+
+
+def long_bytes(value: object) -> Blob | None:
+    """The run in the file of a long string of bytes; None for text and for any other object."""
+    data, encoding = _unwrapped(value)
+    return data if isinstance(data, Blob) and (encoding == "latin-1" or not data.is_text) else None
 
 
 def array(name: str, pickled: Parts, sources: "ByteSources") -> Tensor:
@@ -47,14 +63,16 @@ def array(name: str, pickled: Parts, sources: "ByteSources") -> Tensor:
 
 
 def scalar(record: Record) -> object:
-    """The value of a NumPy scalar that is a number; None for any other object."""
+    """The value of a NumPy scalar that is a number or text; None for any other object."""
     if record.kind != "numpy._core.multiarray.scalar" or len(record.args) != 2:
         return None
     descr, (data, encoding) = _descr(record.args[0]), _unwrapped(record.args[1])
-    if descr[1:] not in _SCALARS or isinstance(data, Blob):
+    if isinstance(data, Blob):
         return None
-    code = (">" if descr[0] == ">" else "<") + _SCALARS[descr[1:]]
-    return struct.unpack(code, data.encode(encoding) if isinstance(data, str) else data)[0]
+    data, big = data.encode(encoding) if isinstance(data, str) else data, descr[0] == ">"
+    if descr[1] == "U":
+        return data.decode("utf-32-be" if big else "utf-32-le", "replace")
+    return struct.unpack("<>"[big] + _SCALARS[descr[1:]], data)[0] if descr[1:] in _SCALARS else None
 
 
 def _descr(dtype: object) -> str:
@@ -64,9 +82,9 @@ def _descr(dtype: object) -> str:
     if code.startswith("ml_dtypes."):
         return code.rpartition(".")[2]
     order = text(dtype.state[1])
-    if not (len(order) == 1 and len(code) < 16 and code[1:].isdigit()):
-        raise ValueError("an array has no known type")
-    return order + code
+    if len(order) == 1 and len(code) < 16 and code[1:].isdigit():
+        return order + code
+    return f"|V{integers(dtype.state[5:6])[0]}"  # a record array, or another package's type: only its width is known
 
 
 def _unwrapped(data: Any) -> tuple[Any, str]:

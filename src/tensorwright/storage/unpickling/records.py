@@ -58,6 +58,8 @@ def attributes(record: object) -> Mapping[Any, Any]:
     """An object's `__dict__` and slots."""
     if not isinstance(record, Record):
         return {}
+    if record.kind == "torch._dynamo.eval_frame.OptimizedModule" and record.args:  # from torch.compile
+        return {"_parameters": {}, "_modules": {"_orig_mod": record.args[0]}}
     # A module traced by torch.fx is rebuilt by a call, which takes its attributes first.
     state = record.args[0] if record.kind == "torch.fx.graph_module.reduce_graph_module" else record.state
     if isinstance(state, tuple) and len(state) == 2 and all(part is None or type(part) is dict for part in state):

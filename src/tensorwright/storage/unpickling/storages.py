@@ -50,8 +50,8 @@ def persistent(identity: Any, locate: Callable[[str], Source], big_endian: bool 
     return Storage(dtype_of(identity[1]), text(identity[2]), locate, big_endian, start)
 
 
-def load_legacy(source: Source) -> Any:
-    """The object in a file from before PyTorch 1.6: five pickles, then each storage as a count and its elements."""
+def load_legacy(source: Source) -> tuple[Any, int]:
+    """The object in a file from before PyTorch 1.6, and its end: five pickles, then each storage's count and values."""
     file = stream(source)
     sources: dict[str, Source] = {}
     widths: dict[str, int] = {}
@@ -77,4 +77,4 @@ def load_legacy(source: Source) -> Any:
         source.check_range(offset + 8, size, f"storage {key!r}")
         sources[key] = Part(source, offset + 8, size)
         offset += 8 + size
-    return root
+    return root, offset

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from itertools import islice
 from typing import Any, TypeAlias
 
 from tensorwright.core.roles import role_by_name
@@ -14,8 +15,8 @@ Member: TypeAlias = tuple[str, Any, Role | None]  # a key of "" adds nothing to 
 
 _SCHEDULE = re.compile(r"(lr_)?schedulers?(_state(_dict)?)?|(grad_|amp_|loss_)scaler(_state(_dict)?)?")
 _BOOKKEEPING = re.compile(
-    r"callbacks|loops|(datamodule_)?hyper_parameters|hparams|(\w+_)?(rng|random)_?states?(_\w+)?"
-    r"|loss(es)?|epoch|(best|val|train|test)_?(loss|acc|prec|score)\w*"
+    r"callbacks|loops|(datamodule_)?hyper_parameters|hparams|rngs?|(\w+_)?(rng|random)_?states?(_\w+)?"
+    r"|loss(es)?|epoch|(global_)?step|iter(ation)?|(best|val|train|test)_?(loss|acc|prec|score|fitness)\w*"
 )
 
 
@@ -31,7 +32,10 @@ def role_of_key(owner: object, key: str, value: object) -> Role | None:
             return "optimizer"
     elif isinstance(owner, Record) and owner.kind == "collections.OrderedDict":
         return None  # a state dict, in which even "epoch" is part of the model
-    return "work" if _BOOKKEEPING.fullmatch(key) else None
+    if not _BOOKKEEPING.fullmatch(key):
+        return None
+    # "best_acc_model" and a learned "loss" hold weights.
+    return None if any(type(name) is str and name.endswith("weight") for name in islice(entries, 16)) else "work"
 
 
 def is_module(record: Record) -> bool:
@@ -49,10 +53,17 @@ def module_members(module: Record) -> tuple[list[Member], list[Member]]:
     unsaved = sequence(fields.get("_non_persistent_buffers_set")) or ()
     transient = {name for name in unsaved[: len(buffers)] if type(name) is str}
     state = _labelled(mapping(fields["_parameters"]), "weight") + [m for m in buffers if m[0] not in transient]
-    others = [m for m in _labelled(fields) if m[0] not in ("_parameters", "_buffers", "_modules")]
+    others = [
+        m for m in _labelled(fields) if m[0] not in ("_parameters", "_buffers", "_modules") and not _is_bare(m[1])
+    ]
     # A quantized layer keeps its weights in an attribute.
     state += [m for m in others if m[0].startswith("_packed_")] + _labelled(mapping(fields["_modules"]))
     return state, [(key, value, None) for key, value, _ in buffers if key in transient] + others
+
+
+def _is_bare(value: object) -> bool:
+    """Every module has a dozen empty tables of hooks."""
+    return isinstance(value, Record) and value.kind == "collections.OrderedDict" and not (value.entries or value.args)
 
 
 def members(value: Any) -> list[Member]:
@@ -84,10 +95,17 @@ def plain(value: object) -> object:
             return "/".join(map(_printed, value.args[:64])).replace("//", "/")
         if is_module(value) or value.kind.startswith(("torch._utils.", "torch._tensor.", "numpy.")):
             return ndarrays.scalar(value)
+        if len(value.args) == 1 and isinstance(value.args[0], str | int) and _is_choice(value):
+            return value.args[0]
         value = value.items or mapping(value) or attributes(value)
     if isinstance(value, Mapping) and len(value) <= MOST_ENTRIES:
         return {key: item for key, item, _ in _labelled(value)}
     return value
+
+
+def _is_choice(record: Record) -> bool:
+    """A member of an enum or a device, as against any call that a file might ask for."""
+    return record.state is None and (record.kind == "torch.device" or record.kind.rpartition(".")[2][:1].isupper())
 
 
 def _label(key: object, position: int) -> str:
@@ -114,6 +132,8 @@ def _content(record: Record) -> Any:
     """What a mere container holds, and any other record itself."""
     if record.kind.startswith("torch.jit._pickle.") and record.args:  # TorchScript tags its lists and dicts
         return record.args[0]
+    if record.kind.startswith("omegaconf.") and "_parent" in (fields := attributes(record)):
+        return fields.get("_content", fields.get("_val"))
     parts = ndarrays.parts(record)
     if parts and isinstance(parts.data, list):  # an array of objects; np.save wraps a dict in one without axes
         return parts.data[0] if parts.shape == () and parts.data else parts.data

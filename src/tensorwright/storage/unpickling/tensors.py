@@ -66,6 +66,8 @@ class Rebuilder:
             return _REBUILDERS[value.kind](self, name, *value.args[:9])
         if value.kind.startswith("torch.") and value.kind.endswith("Tensor") and type(value.state) is tuple:
             return self._dense(name, *value.state[:4])  # as the first releases pickled them
+        if value.kind.startswith("torch.nn.parameter.Uninitialized"):  # of a lazy module that was never run
+            return self._dense(name, None, 0, (), ())
         parts = ndarrays.parts(value)
         return ndarrays.array(name, parts, self._bytes) if parts and not isinstance(parts.data, list) else None
 
@@ -74,7 +76,7 @@ class Rebuilder:
             # Plain pickle.dump stores each storage as a whole legacy file.
             source = self._bytes.of(value.args[0])
             if source not in self._embedded:
-                self._embedded[source] = load_legacy(source)
+                self._embedded[source] = load_legacy(source)[0]
             value = self._embedded[source]
         if not isinstance(value, Storage):
             raise ValueError("a tensor has no storage")
