@@ -122,3 +122,17 @@ def test_other_xml_is_refused(tmp_path, text, message):
     (tmp_path / "other.xml").write_text(text)
     with pytest.raises(tw.FormatError, match=message):
         tw.open(tmp_path / "other.xml")
+
+
+def test_widened_codes_are_weights_and_equal_constants_are_not_listed_as_ties(tmp_path):
+    import openvino as ov
+    from openvino import opset13
+
+    x = opset13.parameter([2, 3], np.int32)
+    y = opset13.matmul(x, np.arange(9, dtype=np.int32).reshape(3, 3), False, False)
+    for _ in range(2):
+        y = opset13.transpose(y, np.array([1, 0]))
+    ov.save_model(ov.Model([y], [x]), tmp_path / "model.xml")
+    summary = tw.show(tmp_path / "model.xml")
+    assert (summary.parameters, len(summary.ties)) == (9, 1)
+    assert "Tied" not in str(summary)

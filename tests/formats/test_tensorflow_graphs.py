@@ -6,6 +6,7 @@ from samples import DATA
 
 import tensorwright as tw
 from tensorwright.formats import NotAModelError
+from tensorwright.formats.tensorflow.nodes import NodeDef
 from tensorwright.storage.sources import File
 
 CASES = DATA / "tensorflow"
@@ -103,7 +104,8 @@ def test_a_meta_graph_alone_declares_its_variables(tmp_path):
 def test_a_signature_is_the_ops_that_it_runs():
     with tw.open(CASES / "tf2_savedmodel_keras3/model/saved_model.pb") as model:
         assert model.format == "tf-savedmodel"
-        assert model.metadata["signatures"]["serving_default"]["inputs"][0]["shape"] == (None, 12, 9, 3)
+        assert model.outlines[0].inputs[0].shape == (None, 12, 9, 3)
+        assert [value.name for value in model.outlines[0].outputs] == ["output_0"]
         reads = [node.inputs[0] for node in model.graph.nodes if node.op == "ReadVariableOp"]
         assert sorted(reads) == sorted(model)
         assert model.graph.outputs[0].name in {value for node in model.graph.nodes for value in node.outputs}
@@ -149,3 +151,39 @@ def test_a_saved_model_in_text_with_a_function_that_calls_itself(tmp_path):
         }}""")
     with tw.open(tmp_path) as model:
         assert [(graph.name, len(list(graph.walk()))) for graph in model.graphs] == [("run", 2), ("graph", 2)]
+
+
+def test_attributes_do_not_depend_on_the_order_in_which_they_were_written(tmp_path):
+    attributes = " ".join(f'attr {{ key: "{key}" value {{ i: 1 }} }}' for key in "cab")
+    (tmp_path / "graph.pbtxt").write_text(f'node {{ name: "n" op: "Op" {attributes} }}')
+    with tw.open(tmp_path / "graph.pbtxt") as model:
+        assert list(model.graph.nodes[0].attributes) == ["a", "b", "c"]
+
+
+def test_a_graph_whose_values_were_stripped_still_opens(tmp_path):
+    text = 'node { name: "w" op: "Const" } node { name: "y" op: "Neg" input: "w" }'
+    (tmp_path / "graph.pbtxt").write_text(text + const("b", "dtype: DT_FLOAT float_val: 2"))
+    with tw.open(tmp_path / "graph.pbtxt") as model:
+        assert (list(model), len(model.graph.nodes)) == (["b"], 3)
+        assert "(1, such as w)" in model.notes[0]
+
+
+def test_a_savers_nodes_are_neither_inputs_nor_outputs(tmp_path):
+    text = 'node { name: "saver_filename" op: "Placeholder" } node { name: "s" op: "Call" input: "saver_filename" }'
+    (tmp_path / "graph.pbtxt").write_text(text)
+    [outline] = tw.show(tmp_path / "graph.pbtxt").outlines
+    assert outline.inputs == outline.outputs == []
+
+
+def test_show_reads_no_node_of_a_training_graph(tmp_path, monkeypatch):
+    folder = shutil.copytree(CASES / "tf1_mlp_adam", tmp_path / "run")
+    shutil.copy(CASES / "tf1_basic_lstm/model.ckpt.meta", folder / "model.ckpt-3.meta")
+    monkeypatch.delattr(NodeDef, "parse")
+    summary = tw.show(folder)
+    assert summary.producer.startswith("TensorFlow 1.") and summary.outlines and not summary.notes
+
+
+def test_a_typed_graph_may_have_single_quotes_and_its_fields_in_any_order(tmp_path):
+    (tmp_path / "graph.txt").write_text("node { name: 'y' input: 'x' op: 'Neg' } node { op: 'Placeholder' name: 'x' }")
+    with tw.open(tmp_path / "graph.txt") as model:
+        assert [node.name for node in model.graph.nodes] == ["x", "y"]

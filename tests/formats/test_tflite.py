@@ -7,6 +7,7 @@ import pytest
 from samples import DATA
 
 import tensorwright as tw
+from tensorwright.formats.tflite import naming
 
 CASES = DATA / "tflite"
 RAMP = np.arange(1, 193, dtype="float32").reshape(6, 32)
@@ -46,7 +47,24 @@ def test_the_graph_names_ops_options_and_weights():
         assert conv.inputs[1:] == tuple(model)[:2]
         assert conv.attributes.items() >= {"padding": "SAME", "activation": "RELU", "dilation_w": 1}.items()
         assert [node.op for node in model.graph.nodes].count("FULLY_CONNECTED") == 2
-        assert list(model.metadata["signatures"]) == ["serving_default"]
+
+
+def test_inputs_and_outputs_have_the_names_that_callers_use():
+    [signature] = tw.show(CASES / "tf2_tflite_int8/model.tflite").outlines
+    assert (signature.name, [value.name for value in signature.outputs]) == ("serving_default", ["dense_1"])
+
+
+@pytest.mark.parametrize(
+    "stored",
+    [
+        "net/conv/Conv2D",
+        "net/relu/Relu6;net/bn/batchnorm/mul_1;net/conv/convolution;",
+        "net/bn/batchnorm/mul_1;net/conv/depthwise;;net/pad/Pad",
+        "net/bn/FusedBatchNormV3;net/conv/depthwise;net/later/Conv2D",
+    ],
+)
+def test_a_fused_kernel_belongs_to_the_first_layer_with_weights(stored):
+    assert naming.layer_of(stored) == "net/conv"
 
 
 @pytest.mark.parametrize(

@@ -47,6 +47,12 @@ def test_strings():
     assert [message.string(key) for key in "abcd"] == ['x # yz"é\n', "é}", "\x01'", ""]
 
 
+@pytest.mark.parametrize("escape", [r"\)", r"\8", r"\400"])
+def test_an_unknown_escape_is_damage(escape):
+    with pytest.raises(ValueError, match="no escape"):
+        prototext.unescape(rf'"\\)\377{escape}"')
+
+
 @given(st.binary())
 def test_any_bytes_survive_quoting(data):
     assert prototext.unescape(parse(f"a: {prototext.quote(data)}").token("a")) == data

@@ -57,7 +57,8 @@ def show(
             tensors=entries,
             ties=model.ties,
             metadata=model.metadata,
-            graphs=model.graphs if graph else model.outlines,
+            outlines=model.outlines,
+            graphs=model.graphs if graph else [],
             recurrent=recurrent,
             notes=model.notes,
         )

@@ -84,7 +84,8 @@ class Summary(Result):
     tensors: list[Entry]
     ties: dict[str, str]
     metadata: dict[str, Any]
-    graphs: list[Graph]  # their nodes may be left out, unless `graph` was asked for
+    outlines: list[Graph]  # for their inputs and outputs
+    graphs: list[Graph]  # with their nodes, if those were asked for
     recurrent: list[Recurrent]
     notes: list[str]
 

@@ -21,7 +21,8 @@ def add_interface(page: Page, graph: Graph, most: int | None = None) -> None:
         rows += [[f"  {side} {value.name}", *_described(value)] for value in values[:most]]
         if most is not None and len(values) > most:
             rows.append([Styled(f"  … {words.count(len(values) - most, 'more ' + side.strip())}", "dim")])
-    page.table([], rows, "<<<")
+    if rows:
+        page.table([], rows, "<<<")
 
 
 def _described(value: Value) -> list[str]:

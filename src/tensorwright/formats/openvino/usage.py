@@ -33,7 +33,10 @@ def classify(tensors: Mapping[str, Tensor], graph: Graph) -> list[Tensor]:
 
 def _role(tensor: Tensor, uses: Sequence[Use], producers: Mapping[str, Node]) -> Role:
     if tensor.element.kind != "float":
-        return "weight" if tensor.element.kind == "int" and tensor.element.bits <= 8 and tensor.ndim > 1 else "constant"
+        is_narrow = tensor.element.kind == "int" and tensor.element.bits <= 8
+        # Codes are widened to 32 bits where their zero point has been subtracted ahead of time.
+        is_codes = is_narrow or any(_is_linear(node) for node, _ in uses)
+        return "weight" if is_codes and tensor.ndim > 1 else "constant"
     roles = {_role_in(tensor, node, slot, producers) for node, slot in uses}
     return "weight" if "weight" in roles else "buffer" if "buffer" in roles else "constant"
 

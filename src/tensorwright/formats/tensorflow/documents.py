@@ -23,8 +23,9 @@ _BINARY = {
     "SavedModel": re.compile(rb"(?:\x08\x01)?\x12%s%s" % (LENGTH, _META), re.DOTALL),
 }
 _COMMENTS = r"(?:#[^\n]*+\s*+)*+"
+_BEFORE_OP = r"""(?:(?:name|input|device)\s*:\s*(?:"[^"]*"|'[^']*')[\s,;]*)*"""
 _TEXT = {
-    "GraphDef": re.compile(_COMMENTS + r"""node\s*:?\s*[{<]\s*(?:name\s*:\s*"[^"]*"[\s,;]*)?op\s*:"""),
+    "GraphDef": re.compile(_COMMENTS + r"node\s*:?\s*[{<]\s*" + _BEFORE_OP + r"op\s*:"),
     "MetaGraphDef": re.compile(_COMMENTS + r"(?:meta_info_def|graph_def)\s*:?\s*[{<]"),
     "SavedModel": re.compile(_COMMENTS + r"(?:saved_model_schema_version\s*:|meta_graphs\s*:?\s*[{<])"),
 }

@@ -1,7 +1,6 @@
 """Files that are chiefly a graph: GraphDefs, MetaGraphs without their checkpoint, SavedModels."""
 
 from collections.abc import Iterable
-from dataclasses import asdict
 from functools import partial
 from typing import Any
 
@@ -28,8 +27,11 @@ def saved_model_in(folder: Probe) -> str | None:
 def graph_def(probe: Probe) -> Model:
     program = Program.of(probe)
     notes = _values_elsewhere(program)
-    tensors = _all_constants(program)
-    return _model("tf-graphdef", program, tensors if notes else _as_weights(tensors), notes)
+    tensors = _all_constants(program) if notes else _as_weights(_all_constants(program))
+    listed = {tensor.name for tensor in tensors}
+    if bare := [node.name for node in program.nodes if node.op == "Const" and node.name not in listed]:
+        notes.append(f"Const nodes that hold no array ({len(bare):,}, such as {bare[0]}) are not among the tensors")
+    return _model("tf-graphdef", program, tensors, notes)
 
 
 def meta_graph(probe: Probe) -> Model:
@@ -54,16 +56,12 @@ def saved_model(probe: Probe) -> Model:
 
 
 def _model(format: str, program: Program, tensors: list[Tensor], notes: list[str]) -> Model:
-    metadata: dict[str, Any] = {"tags": program.tags} if program.tags else {}
-    for name, ports in program.signatures.items():
-        inputs, outputs = ([asdict(value) | {"name": key} for key, value in side.items()] for side in ports)
-        metadata.setdefault("signatures", {})[name] = {"inputs": inputs, "outputs": outputs}
     return Model(
         format,
         tensors,
         framework="tensorflow",
         producer=program.producer,
-        metadata=metadata,
+        metadata={"tags": program.tags} if program.tags else {},
         graphs=partial(graphs.build, program),
         outlines=partial(graphs.outlines, program),
         notes=notes,

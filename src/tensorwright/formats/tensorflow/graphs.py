@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import islice
 from typing import Any
 
@@ -12,6 +13,7 @@ from tensorwright.formats.tensorflow.nodes import VARIABLE_OPS, NodeDef, produce
 from tensorwright.formats.tensorflow.program import Body, Program, stable
 
 _MOST_SIGNATURES = 64  # each may repeat most of the whole graph, which holds any others
+_SAVERS_INPUT = "saver_filename"
 _BOOKKEEPING = ("Tin", "Tout", "config_proto", "debug_name", "executor_type")
 
 
@@ -29,9 +31,13 @@ def build(program: Program) -> list[Graph]:
 
 
 def outlines(program: Program) -> list[Graph]:
-    """The inputs and outputs of each signature, or else of the whole graph."""
-    signed = [Graph(name, [], [*i.values()], [*o.values()]) for name, (i, o) in program.signatures.items()]
+    """Each signature's inputs and outputs, under the names that its callers use; or else the whole graph's."""
+    signed = [Graph(name, [], _by_key(ins), _by_key(outs)) for name, (ins, outs) in program.signatures.items()]
     return signed or [Graph("graph", [], *_ends(program.nodes))]
+
+
+def _by_key(ports: dict[str, Value]) -> list[Value]:
+    return [replace(value, name=key) for key, value in ports.items()]
 
 
 def _graph(program: Program, body: Body, unplaced: set[str], depth: int = 0) -> Graph:
@@ -74,8 +80,8 @@ def _ends(nodes: Sequence[NodeDef]) -> tuple[list[Value], list[Value]]:
 
     In a graph that trains or saves variables, such results are mostly bookkeeping, so it is given no outputs.
     """
-    inputs = [_described(node) for node in nodes if node.op == "Placeholder"]
-    if any(node.op in VARIABLE_OPS for node in nodes):
+    inputs = [_described(node) for node in nodes if node.op == "Placeholder" and node.name != _SAVERS_INPUT]
+    if any(node.op in VARIABLE_OPS or node.name == _SAVERS_INPUT for node in nodes):
         return inputs, []
     used = {producer(value) for node in nodes for value in (*node.inputs, *node.controls)}
     return inputs, [_described(node) for node in nodes if node.inputs and node.name not in used]

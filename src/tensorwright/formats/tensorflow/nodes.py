@@ -47,10 +47,10 @@ class NodeDef:
         return [name for attribute in self.attributes() for name in attribute.functions]
 
     def constant(self, file: str, name: str) -> Tensor | None:
-        """A Const's tensor, unless its type has no array form."""
+        """A Const's tensor, unless its values were stripped or its type has no array form."""
         value = next((entry.child(2) for entry in map(Record.parse, self.encoded) if entry.data(1) == b"value"), None)
         if value is None or _TENSOR not in value:
-            raise ValueError(f"the Const {self.name!r} has no value")
+            return None
         proto = value.child(_TENSOR)
         if tensors.type_name(proto.integer(1)) in ("variant", "resource"):
             return None

@@ -1,9 +1,9 @@
 """TFLite: a FlatBuffer of subgraphs, whose constant tensors point into a list of buffers."""
 
-from dataclasses import asdict
 from typing import Any
 
 from tensorwright.core.errors import FormatError
+from tensorwright.core.graph import Graph
 from tensorwright.core.model import Model
 from tensorwright.core.source import Source
 from tensorwright.core.tensor import Tensor
@@ -41,9 +41,9 @@ def read(probe: Probe) -> Model:
         "tflite",
         [tensor for subgraph in subgraphs for tensor in _in_running_order(subgraph)],
         producer=root.text(_DESCRIPTION) or None,
-        metadata=_runtime_version(source, root, buffers) | _signatures(root, subgraphs),
+        metadata=_runtime_version(source, root, buffers),
         graphs=lambda: graphs.build(source.name, subgraphs, ops),
-        outlines=lambda: [graphs.outline(subgraphs[0], 0)],
+        outlines=lambda: _signatures(root, subgraphs) or [graphs.outline(subgraphs[0], 0)],
         notes=notes,
     )
 
@@ -61,12 +61,13 @@ def _runtime_version(source: Source, root: Table, buffers: list[Table]) -> dict[
     return {}
 
 
-def _signatures(root: Table, subgraphs: list[Subgraph]) -> dict[str, Any]:
-    signatures = {}
+def _signatures(root: Table, subgraphs: list[Subgraph]) -> list[Graph]:
+    """Their inputs and outputs, under the names that callers use."""
+    found = []
     for signature in root.tables(_SIGNATURES):
         subgraph = subgraphs[signature.scalar(4, "I")]
-        signatures[signature.text(2)] = {
-            side: [asdict(subgraph.value(port.scalar(1, "I"), port.text(0))) for port in signature.tables(slot)]
-            for slot, side in enumerate(("inputs", "outputs"))
-        }
-    return {"signatures": signatures} if signatures else {}
+        inputs, outputs = (
+            [subgraph.value(port.scalar(1, "I"), port.text(0)) for port in signature.tables(slot)] for slot in (0, 1)
+        )
+        found.append(Graph(signature.text(2), [], inputs, outputs))
+    return found

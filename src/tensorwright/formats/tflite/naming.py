@@ -19,9 +19,9 @@ def rename(subgraph: Subgraph, ops: Sequence[str]) -> None:
         op, inputs = ops[operator.scalar(0, "I")], [constants.get(k) for k in operator.vector(1)]
         if op in _UNPACKING and inputs[0]:
             constants[operator.vector(2)[0]] = inputs[0]
-        elif op in _WEIGHTED and (kernel := inputs[1]) and (layer := _LAYER.fullmatch(kernel.name.rpartition(";")[2])):
+        elif op in _WEIGHTED and (kernel := inputs[1]) and (layer := layer_of(kernel.name)):
             parts = zip(inputs[1:], ("kernel", "bias"), strict=False)
-            wanted += [(tensor, f"{layer[1]}/{part}") for tensor, part in parts if tensor]
+            wanted += [(tensor, f"{layer}/{part}") for tensor, part in parts if tensor]
     pairs = set(wanted)
     claims = Counter(
         [*(tensor.name for tensor in subgraph.constants.values()), *(item for pair in pairs for item in pair)]
@@ -29,3 +29,8 @@ def rename(subgraph: Subgraph, ops: Sequence[str]) -> None:
     for tensor, name in pairs:
         if claims[tensor] == claims[name] == 1:
             tensor.name = name
+
+
+def layer_of(name: str) -> str | None:
+    """From the first op with weights. Those after it may be other layers', whose equal biases were merged."""
+    return next((found[1] for op in name.split(";") if (found := _LAYER.fullmatch(op))), None)

@@ -25,8 +25,10 @@ def page(summary: Summary) -> Page:
         from tensorwright.report.show.recurrent import add_recurrent
 
         add_recurrent(page, summary.recurrent, request.all)
-    if summary.graphs and (overview or request.graph):
+    if request.graph:
         _add_graphs(page, summary)
+    elif summary.outlines and overview:
+        _add_outlines(page, summary)
     if summary.metadata and overview:
         add_metadata(page, summary.metadata, request.all)
     if request.values:
@@ -38,7 +40,8 @@ def page(summary: Summary) -> Page:
 
 
 def _add_ties(page: Page, summary: Summary) -> None:
-    listed = {entry.name for entry in summary.tensors}
+    # A writer that stores equal values once ties hundreds of shapes and axes.
+    listed = {entry.name for entry in summary.tensors if summary.request.all or entry.role != "constant"}
     ties = [f"{name} = {owner}" for name, owner in summary.ties.items() if name in listed or owner in listed]
     shown = ties if summary.request.all else ties[:_FEW]
     if ties:
@@ -53,24 +56,34 @@ def _add_ties(page: Page, summary: Summary) -> None:
 def _add_graphs(page: Page, summary: Summary) -> None:
     from tensorwright.report.graph import add_interface, add_nodes
 
-    request, graphs = summary.request, summary.graphs
-    whole = request.graph or request.all
-    for graph in graphs if whole else graphs[:1]:
+    for graph in summary.graphs:
         page.gap()
-        title = "Graph" if graph.name in ("", "graph") else f"Graph {graph.name}"
-        nodes = f"{words.count(len(graph.nodes), 'node')}, in running order"
-        page.say(f"{title}: {nodes if request.graph else '--graph lists its nodes'}", "strong")
-        if graph.inputs or graph.outputs:
-            add_interface(page, graph, None if whole else _FEW)
-        if request.graph and graph.nodes:
+        page.say(f"{_title(graph.name)}: {words.count(len(graph.nodes), 'node')}, in running order", "strong")
+        add_interface(page, graph)
+        if graph.nodes:
             page.gap()
             add_nodes(page, graph)
-    if not whole and len(graphs) > 1:
-        page.say(f"Other graphs: {words.listing([graph.name for graph in graphs[1:]])}", "dim", 2)
+
+
+def _add_outlines(page: Page, summary: Summary) -> None:
+    from tensorwright.report.graph import add_interface
+
+    everything = summary.request.all
+    shown = summary.outlines if everything else summary.outlines[:1]
+    for graph in shown:
+        page.gap()
+        page.say(f"{_title(graph.name)}: --graph lists its nodes", "strong")
+        add_interface(page, graph, None if everything else _FEW)
+    if others := [graph.name for graph in summary.outlines[len(shown) :]]:
+        page.say(f"Other graphs: {words.listing(others)}", "dim", 2)
+
+
+def _title(name: str) -> str:
+    return "Graph" if name in ("", "graph") else f"Graph {name}"
 
 
 def data(summary: Summary) -> dict[str, Any]:
-    graph = summary.graphs[0] if summary.graphs else None
+    graph = summary.outlines[0] if summary.outlines else None
     result = {
         "file": summary.path,
         "format": summary.format,
