@@ -18,6 +18,8 @@ TYPES |= {"f2": "Half", "f4": "Float", "f8": "Double"}
 class Object:
     """An instance of a Lua class."""
 
+    version, before = 1, ()  # `before` is what the class writes ahead of its fields
+
     def __init__(self, kind, /, **fields):
         self.kind, self.fields = kind, fields
 
@@ -76,10 +78,10 @@ class _Writer:
         if isinstance(value, Function):
             self.string(value.bytecode)
             return [[{"name": name, "id": k, "value": v} for k, (name, v) in enumerate(value.upvalues.items(), 1)]]
-        self.string("V 1")
+        self.string(f"V {getattr(value, 'version', 1)}")
         if isinstance(value, Object):
             self.string(value.kind)
-            return [value.fields]
+            return [*value.before, value.fields]
         return self.storage(value.array) if isinstance(value, Storage) else self.tensor(value)
 
     def tensor(self, array):

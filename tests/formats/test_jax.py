@@ -1,5 +1,6 @@
 """Flax's msgpack and Orbax's folders, as the real libraries write them."""
 
+import json
 import shutil
 import sys
 
@@ -43,6 +44,14 @@ def test_msgpack(tmp_path, monkeypatch, chunk_bytes):
     monkeypatch.setattr(serialization, "MAX_CHUNK_SIZE", chunk_bytes)
     (tmp_path / "a").write_bytes(serialization.msgpack_serialize(TREE | {"epoch": 3, "note": "x" * 300}))
     assert check(tmp_path / "a").metadata == {"epoch": 3, "note": "x" * 300}
+
+
+def test_msgpack_that_starts_with_a_long_configuration(tmp_path):
+    from flax.serialization import to_bytes
+
+    (tmp_path / "a").write_bytes(to_bytes({"config": "a" * 9000, "w": np.ones(2)}))
+    with tw.open(tmp_path / "a") as model:
+        assert list(model) == ["w"]
 
 
 def test_other_msgpack_is_not_claimed(tmp_path):
@@ -113,6 +122,16 @@ def test_a_short_data_file_is_an_error(tmp_path):
         path.write_bytes(path.read_bytes()[:50])
     with pytest.raises(tw.FormatError, match="kernel' is damaged or cut short"):
         check(folder)
+
+
+def test_a_leaf_cannot_name_an_array_outside_the_checkpoint(tmp_path):
+    (tmp_path / "outside").mkdir()
+    (tmp_path / "outside/.zarray").write_text("{}")
+    leaf = {"key_metadata": [{"key": "../outside"}], "value_metadata": {}}
+    (tmp_path / "a").mkdir()
+    (tmp_path / "a/_METADATA").write_text(json.dumps({"tree_metadata": {"w": leaf}}))
+    with pytest.raises(tw.FormatError, match="arrays are missing"):
+        tw.open(tmp_path / "a")
 
 
 def test_a_link_out_of_the_checkpoint_is_refused(tmp_path):

@@ -152,3 +152,14 @@ def test_sharing_at_every_level_is_listed_once_and_not_unrolled(tmp_path):
 def test_a_table_whose_count_is_a_brace_is_not_safetensors(tmp_path):
     with tw.open(t7.save(tmp_path / "m", [np.ones(1, "f4") for _ in range(ord("{"))])) as model:
         assert (model.format, len(model)) == ("torch7", 123)
+
+
+@pytest.mark.parametrize("version", [1, 3])
+def test_a_model_saved_from_several_gpus(tmp_path, version):
+    weight, devices = np.ones((2, 3), "f4"), [1, 2]
+    parallel = Object("nn.DataParallelTable", modules=[Object("nn.Linear", weight=weight)], gpuAssignments=devices)
+    parallel.fields |= {"impl": Object("nn.DataParallelTable.Basic", dpt=parallel), "flattenedParams": [[weight[0]]]}
+    parallel.version, parallel.before = version, [devices] if version > 1 else []
+    with tw.open(t7.save(tmp_path / "m", {"net": parallel, "epoch": 3})) as model:
+        assert roles(model) == {"net.modules.1.weight": "weight", "net.flattenedParams.1.1": "work"}
+        assert model.metadata == {"epoch": 3} and [node.op for node in model.graph.nodes] == ["nn.Linear"]

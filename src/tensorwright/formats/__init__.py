@@ -63,7 +63,7 @@ def _is_claimed(path: Path) -> bool:
 def _unclaimed(probe: Probe) -> FormatError:
     path = probe.path
     if probe.is_folder:
-        return NotAModelError(f"{path} is a folder that does not hold one model; name a file inside it")
+        return NotAModelError(f"{path} is a folder that does not hold one model; name a file or folder inside it")
     if not probe.is_file:
         return FormatError(f"{path} is not a plain file" if path.exists() else f"{path} does not exist")
     if probe.text[:14].lower().startswith(("<!doctype html", "<html")):

@@ -20,7 +20,9 @@ from tensorwright.formats.pytrees import role_of
 from tensorwright.storage.sources import stream
 
 _MAP_WITH_A_NAME = re.compile(rb"([\x81-\x8f]|\xde..|\xdf....)[\xa1-\xbf\xd9]", re.DOTALL)
-_FLAX = re.compile(rb"(\xc7.|\xc8..|\xc9....|[\xd7\xd8])[\x01\x03]\x93[\x90-\x9f]|\xa6params[\x81-\x8f\xde]", re.DOTALL)
+_PARAMS = re.compile(rb"\xa6params[\x81-\x8f\xde]")
+_ARRAY = re.compile(rb"[\x01\x03]\x93[\x90-\x9f].{0,80}?[\xa4-\xb3](b?float|u?int|bool|complex)", re.DOTALL)
+_REACH = 1 << 18  # a configuration may come before the first array
 _ARRAY_TYPES = (1, 3)  # an array, and a NumPy scalar
 _EXTENSIONS = {0xC7: 1, 0xC8: 2, 0xC9: 4, 0xD4: 0, 0xD5: 0, 0xD6: 0, 0xD7: 0, 0xD8: 0}  # the bytes of each one's length
 _BINARIES = {0xC4: 1, 0xC5: 2, 0xC6: 4}
@@ -28,7 +30,9 @@ _CHUNKED = "__msgpack_chunked_array__"
 
 
 def matches(probe: Probe) -> bool:
-    return bool(_MAP_WITH_A_NAME.match(probe.head) and _FLAX.search(probe.head))
+    if not _MAP_WITH_A_NAME.match(probe.head):
+        return False
+    return bool(_PARAMS.search(probe.head) or _ARRAY.search(probe.source.read(0, min(_REACH, probe.source.size))))
 
 
 def read(probe: Probe) -> Model:

@@ -33,9 +33,9 @@ class Table:
     @property
     def is_module(self) -> bool:
         """Whether this is an nn module. Its base class is not in the file, but the fields that it sets are."""
-        return bool(self.kind) and (
-            self.kind.startswith(("nn.", "cudnn.")) or not self.fields.keys().isdisjoint(("gradInput", "modules"))
-        )
+        if not self.kind or self.kind.startswith("nn.DataParallelTable."):  # its dispatcher
+            return False
+        return self.kind.startswith(("nn.", "cudnn.")) or not self.fields.keys().isdisjoint(("gradInput", "modules"))
 
 
 @dataclass(slots=True, eq=False, repr=False)

@@ -75,8 +75,7 @@ class Parser:
         kind = data.string()
         if tag != INSTANCE:
             return Table("function"), 1  # the string was its bytecode
-        if kind.startswith("V "):  # a version, which the oldest files lack
-            kind = data.string()
+        version, kind = (kind, data.string()) if kind.startswith("V ") else ("V 0", kind)  # the oldest files have none
         if kind in _TENSORS:
             return self._view(_TENSORS[kind]), 1
         if kind in _STORAGES:
@@ -84,7 +83,8 @@ class Parser:
         self.last_class = kind
         if kind in ("tds.Vec", "tds.Hash"):
             return Table(kind), data.longs(1)[0] * (1 if kind == "tds.Vec" else 2)
-        return Table(kind), 2 if kind == "nn.GPU" else 1  # nn.GPU writes its device before its fields
+        devices_first = kind == "nn.GPU" or (kind == "nn.DataParallelTable" and version not in ("V 0", "V 1"))
+        return Table(kind), 2 if devices_first else 1
 
     def _view(self, element: Element) -> View:
         rank = self.data.integer()
