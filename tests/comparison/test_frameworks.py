@@ -152,3 +152,72 @@ def test_torch7_against_an_onnx_export(tmp_path):
     with torch.no_grad():
         layer.weight_hh_l1_reverse[0, 0] += 1
     assert differing(against_export()) == {"weight_hh_l1_reverse": "changed"}
+
+
+def saved(path, state):
+    import torch
+
+    torch.save(as_tensors(state), path)
+    return path
+
+
+@pytest.mark.parametrize(
+    ("places", "words"),
+    [
+        ("l0 l0_reverse l1 l1_reverse", "The models are equivalent"),
+        ("l0_reverse l0 l1 l1_reverse", "are the backward weights"),
+        ("l1 l1_reverse l0 l0_reverse", "opposite order"),
+    ],
+)
+def test_the_right_values_in_the_wrong_direction_or_depth(tmp_path, places, words):
+    import keras
+
+    stack = [keras.layers.Bidirectional(keras.layers.LSTM(4, return_sequences=True)) for _ in range(2)]
+    model = randomised(keras.Sequential([keras.Input((5, 8)), *stack]))
+    model.save(tmp_path / "model.keras")
+    weights, state = iter(model.get_weights()), {}
+    for place in places.split():
+        state |= {f"rnn.{slot}_{place}": next(weights).T for slot in ("weight_ih", "weight_hh", "bias_ih")}
+        state[f"rnn.bias_hh_{place}"] = np.zeros(16, np.float32)
+    result = tw.diff(tmp_path / "model.keras", saved(tmp_path / "twin.pt", state))
+    assert words in " ".join(str(result).split())
+    assert result.same == ("equivalent" in words)
+
+
+@pytest.mark.parametrize("fused", ["attn.in_proj_weight", "attn.qkv.weight"])
+@pytest.mark.parametrize("order", [(0, 1, 2), (0, 2, 1)])
+def test_query_key_and_value_must_keep_their_places(tmp_path, fused, order):
+    import keras
+
+    x = keras.Input((5, 8))
+    model = randomised(keras.Model(x, keras.layers.MultiHeadAttention(2, 4, use_bias=False)(x, x)))
+    model.save(tmp_path / "model.keras")
+    weights = [w.reshape(8, 8).T for w in model.get_weights()]
+    state = {fused: np.vstack([weights[k] for k in order]), "attn.out_proj.weight": weights[3]}
+    result = tw.diff(tmp_path / "model.keras", saved(tmp_path / "twin.pt", state))
+    assert (differing(result), len(result.conflicts)) == ({}, 0 if order == (0, 1, 2) else 2)
+
+
+@pytest.mark.parametrize(("order", "same"), [(range(1, 12), True), (sorted(range(1, 12), key=str), False)])
+def test_numbered_layers_that_start_elsewhere_or_were_sorted_as_text(tmp_path, order, same):
+    import keras
+
+    dense = [keras.layers.Dense(8, use_bias=False, name=f"dense_{k}") for k in range(1, 12)]
+    model = randomised(keras.Sequential([keras.Input((8,)), *dense]))
+    model.save(tmp_path / "model.keras")
+    state = {f"dense.{k}.weight": dense[n - 1].get_weights()[0].T for k, n in enumerate(order)}
+    assert tw.diff(tmp_path / "model.keras", saved(tmp_path / "twin.pt", state)).same == same
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_an_untrained_export_whose_equal_tensors_were_merged(tmp_path):
+    import torch
+    from torch import nn
+
+    convs = [layer for _ in range(2) for layer in (nn.Conv1d(6, 6, 1), nn.BatchNorm1d(6))]
+    model = nn.Sequential(*convs, *(nn.TransformerEncoderLayer(8, 2, 24) for _ in range(2))).eval()
+    nn.init.zeros_(model[3].weight)  # as residual networks start
+    torch.save(model.state_dict(), tmp_path / "model.pt")
+    torch.onnx.export(model, (torch.zeros(1, 6, 8),), tmp_path / "model.onnx", dynamo=False)
+    result = tw.diff(tmp_path / "model.pt", tmp_path / "model.onnx")
+    assert (differing(result), result.conflicts) == ({}, [])

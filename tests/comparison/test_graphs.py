@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tensorwright as tw
-from tensorwright.comparison.alignment import align
+from tensorwright.pairing.alignment import align
 
 
 def chain(path, ops, naming):
@@ -72,3 +72,37 @@ def test_the_alignment_is_a_longest_common_subsequence(old, new):
     assert len(kept) == longest[-1, -1]
     assert all(old[i] == new[j] for i, j in kept)
     assert all(list(side) == sorted(set(side)) for side in zip(*kept, strict=True))
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("retrained", [False, True])
+def test_weights_that_the_exporter_renumbered(tmp_path, retrained):
+    import torch
+    from torch import nn
+
+    dense = [nn.Linear(4, 4, bias=False) for _ in range(3)]
+    torch.onnx.export(nn.Sequential(*dense), (torch.zeros(1, 2, 4),), tmp_path / "a.onnx", dynamo=False)
+    for layer in dense if retrained else ():
+        layer.weight.data *= 2
+    torch.onnx.export(nn.Sequential(nn.Tanh(), *dense), (torch.zeros(1, 2, 4),), tmp_path / "b.onnx", dynamo=False)
+    result = tw.diff(tmp_path / "a.onnx", tmp_path / "b.onnx")
+    expected = ("graph", "scaled by 2") if retrained else ("content", None)
+    assert [(row.paired_by, row.detail) for row in result.tensors] == [expected] * 3
+    assert [(c.change, c.op) for c in result.graph] == [("added", "Tanh")]
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("Clip(a, b)", "Clip(a, , b)"),
+        [f"If(c) <then_branch = t () => (float u) {{u = Neg({x})}}, else_branch = e () => (float v) {{v = Abs(a)}}>"
+         for x in "ab"],
+    ],
+)  # fmt: skip
+def test_inputs_that_moved_past_an_absent_one_or_in_a_branch(tmp_path, before, after):
+    import onnx
+
+    for name, call in (("a.onnx", before), ("b.onnx", after)):
+        graph = onnx.parser.parse_graph(f"g (float a, float b, bool c) => (float y) {{y = {call}}}")
+        onnx.save(onnx.helper.make_model(graph), tmp_path / name)
+    assert [c.change for c in tw.diff(tmp_path / "a.onnx", tmp_path / "b.onnx").graph] == ["changed"]

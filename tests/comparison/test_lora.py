@@ -54,3 +54,18 @@ def test_an_untrained_adapter(merge):
     result = merge(4, up=np.zeros((48, 4), np.float32))
     assert result.finding
     assert str(result).startswith("The adapter does nothing")
+
+
+@pytest.mark.parametrize("status", ["applied", "not applied", "differs"])
+def test_a_head_that_the_adapter_holds_whole(save, normal, status):
+    base, head, up, down = (
+        {"q.weight": normal(8, 8), "fc.weight": normal(2, 8)},
+        normal(2, 8),
+        normal(8, 2),
+        normal(2, 8),
+    )
+    adapter = {"q.lora_A.weight": down, "q.lora_B.weight": up, "base_model.model.fc.weight": head}
+    heads = {"applied": head.astype(bfloat16), "not applied": base["fc.weight"], "differs": normal(2, 8)}
+    merged = {"q.weight": base["q.weight"] + up @ down, "fc.weight": heads[status]}
+    result = tw.diff(save("base", base), save("adapter", adapter), save("merged", merged))
+    assert ([check.status for check in result.adapter], result.finding) == (["applied", status], status != "applied")

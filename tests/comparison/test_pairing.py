@@ -101,3 +101,14 @@ def test_fused_against_split(compare, normal, fused, parts):
         assert (row.verdict, row.paired_by) == ("unchanged", "fused")
     (row,) = compare(split, {fused: np.concatenate([*split.values()][::-1])}).tensors
     assert (row.verdict, row.relation) == ("changed", "reordered")
+
+
+def test_a_layer_put_in_renumbers_those_after_it(compare, normal):
+    first, last = normal(4, 8), normal(8, 2)
+    before = {"dense/kernel": first, "dense_1/kernel": last}
+    after = {"dense/kernel": first, "dense_1/kernel": normal(8, 8), "dense_2/kernel": last + 1}
+    assert [(row.verdict, row.names[1]) for row in compare(before, after).tensors] == [
+        ("unchanged", "dense/kernel"),
+        ("changed", "dense_2/kernel"),
+        ("added", "dense_1/kernel"),
+    ]

@@ -133,3 +133,13 @@ def test_a_published_model_against_a_gguf_made_from_it(tmp_path):
         "quantized" if converted[row.names[1]].ndim > 1 else "unchanged" for row in result.tensors
     ]
     assert len(result.tensors) == len(converted)
+
+
+def test_a_scale_that_rounds_everything_to_zero_is_not_faithful(compare, normal):
+    result = compare(normal(16, 16), {"fc.weight": np.zeros((16, 16), np.int8), "fc.weight_scale": np.float32(100)})
+    assert (result.tensors[0].relation, "most of it is lost" in result.tensors[0].detail) == (None, True)
+
+
+def test_int32_biases_with_a_scale(compare):
+    codes = {"fc.bias": np.int32([1000, -4000]), "fc.bias_scale": np.float32(0.25)}
+    assert compare({"fc.bias": np.float32([250, -1000])}, codes).same

@@ -157,6 +157,9 @@ def test_a_folder_of_tensorflow_prefixes_and_its_glob(tmp_path):
     for result in (tw.diff(tmp_path), tw.diff(sorted(tmp_path.glob("model.*")))):
         assert names(result) == [f"model.ckpt-{step}.index" for step in (5, 20, 100)]
         assert result.same
+    (tmp_path / "model.ckpt-100.index").unlink()  # which TensorFlow writes last
+    with pytest.raises(tw.FormatError, match="ckpt-100"):
+        tw.diff(tmp_path)
 
 
 def test_the_first_tensor_to_go_nonfinite_opens_the_report(compare, normal):
@@ -205,3 +208,51 @@ def test_names_cannot_act_on_the_terminal_or_the_page(compare, normal):
     result = compare(*({"\x1b[2J<script>": normal(3)} for _ in "ab"))
     assert "\x1b" not in str(result)
     assert "<script>" not in result._repr_html_()
+
+
+@pytest.mark.parametrize(
+    ("series", "beside"),
+    [
+        ("w.9-0.53.h5 w.10-1e-05.h5 w.11-2.h5 w.12-inf.h5 w.13-nan.h5", ""),
+        ("m.1.0.53 m.2.0.4 m.10.0.9", ""),
+        ("ep_0.5 ep_1 ep_1.5 ep_2", ""),
+        ("v1.9 v1.10 v1.11", ""),
+        ("step_500 step_1k step_10k step_1M", ""),
+        ("acc80_ep1 acc95_ep2 acc91_ep3", ""),
+        ("run_1.h5 run_2.h5 run_10.h5", "run_inf.h5"),
+        ("epoch=2-step=30.ckpt epoch=10-step=110.ckpt", "last.ckpt last-v1.ckpt last-v2.ckpt"),
+        ("ep_1 ep_2", "best_ep_1 best_ep_2 rng_1 rng_2"),
+        ("ep_1 ep_2", "model-00001-of-00002.safetensors model-00002-of-00002.safetensors"),
+    ],
+)
+def test_names_as_trainers_write_them(save, normal, tmp_path, series, beside):
+    for name in (*series.split(), *beside.split()):
+        save(name, {"w": normal(3)})
+    assert names(tw.diff(tmp_path)) == series.split()
+
+
+def test_seeds_are_not_one_series(save, normal, tmp_path):
+    for name in ("seed0_ep1", "seed0_ep2", "seed1_ep1", "seed1_ep2"):
+        save(name, {"w": normal(3)})
+    with pytest.raises(tw.RequestError, match=r"seed0_ep\*, seed1_ep\*"):
+        tw.diff(tmp_path)
+
+
+def test_what_a_folder_leaves_unsettled_is_said(save, normal, tmp_path):
+    for name in ("first", "final", "middle"):
+        save(name, {"w": normal(30)})
+    assert "no numbered series" in tw.diff(tmp_path).notes[0]
+    *_, partial = (save(name, {"w": normal(30)}) for name in ("ep_1", "ep_2", "ep_3.tmp"))
+    partial.write_bytes(partial.read_bytes()[:100])
+    assert "Left out, as damaged or still being written: ep_3.tmp." in tw.diff(tmp_path).notes
+    save("ep_3", {"optimizer.exp_avg": normal(30)})
+    with pytest.raises(tw.FormatError, match=r"ep_3 .* holds no weights"):
+        tw.diff(tmp_path)
+
+
+def test_an_unreadable_series_is_not_replaced_by_best_and_last(save, normal, tmp_path):
+    for k, name in enumerate(("best", "last")):
+        save(f"{name}.safetensors", {"w": normal(3)})
+        (tmp_path / f"ep_{k}.safetensors").touch()
+    with pytest.raises(tw.FormatError, match=r"ep_0\.safetensors is empty"):
+        tw.diff(tmp_path)

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from tensorwright import frameworks
-from tensorwright.comparison import series, training
+from tensorwright.comparison import ordering, series, training
 from tensorwright.comparison.figures import EXACT, Tolerance
 from tensorwright.comparison.results import VERDICTS, Diff, GraphChange, Verdict
 from tensorwright.comparison.rows import measure_tracks, row_of
@@ -63,7 +63,7 @@ def _open(paths: list[Path], stack: ExitStack, notes: list[str]) -> list[Model]:
 
     if len(paths) == 1 and paths[0].is_dir():
         return series.open_folder(paths[0], open_model, notes)
-    models = [open_model(path) for path in series.in_order(paths, notes)]
+    models = [open_model(path) for path in ordering.in_order(paths, notes)]
     if len(models) < 2:
         raise RequestError("diff needs two or more models, or a folder of them")
     return models
@@ -87,7 +87,7 @@ def _compare(models: list[Model], only: Sequence[str], tolerance: Tolerance, res
     result.files = [model.path for model in models]
     result.tensors = [row_of(track, own, models) for track, own in zip(tracks, figures, strict=True)]
     result.across_frameworks = any(pairing.across_frameworks for pairing in pairings)
-    result.conflicts = [conflict for pairing in pairings for conflict in pairing.conflicts]
+    result.conflicts = list(dict.fromkeys(conflict for pairing in pairings for conflict in pairing.conflicts))
     result.notes += dict.fromkeys(note for pairing in pairings for note in pairing.notes)
     result.notes += [f"{model.path}: {note}" for model in models[:1] + models[-1:] for note in model.notes]
     contents = [own.contents for own in figures]

@@ -1,14 +1,17 @@
 """Nodes added, removed and changed."""
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections import ChainMap
+from collections.abc import Hashable, Iterator, Mapping, MutableMapping, Sequence
 from itertools import pairwise
 from typing import TypeAlias
 
-from tensorwright.comparison.alignment import align
 from tensorwright.comparison.results import GraphChange
 from tensorwright.core.graph import Graph, Node
+from tensorwright.pairing.alignment import align
 
 Matching: TypeAlias = dict[int, int]  # a node's index in the first graph -> its index in the second
+_Known: TypeAlias = MutableMapping[str, frozenset[Hashable]]  # a value -> where it may come from
+_Outer: TypeAlias = tuple[_Known, _Known]  # what each graph can use besides its own values
 _LONGEST_VALUE = 40
 
 
@@ -16,30 +19,32 @@ class GraphComparison:
     """`partners` maps the first model's tensor names to the second's, and `at` is the second file's number."""
 
     def __init__(self, partners: Mapping[str, str], at: int) -> None:
-        self._partners, self._at = partners, at
-        self._paired = set(partners.values())
+        self._at = at
+        self._tensors: _Outer = (
+            {name: frozenset([partner]) for name, partner in partners.items()},
+            {partner: frozenset([partner]) for partner in partners.values()},
+        )
 
     def of_models(self, before: Sequence[Graph], after: Sequence[Graph]) -> list[GraphChange]:
         """The main graphs are compared whatever their names, and the others by name or else in order."""
-        found = self.of_graphs(before[0], after[0], "")
+        found = self.of_graphs(before[0], after[0], "", self._tensors)
         old, new = ({graph.name: graph for graph in graphs[1:]} for graphs in (before, after))
         pairs = [(old.pop(name), new.pop(name)) for name in list(old) if name in new]
         pairs += [(old.pop(a), new.pop(b)) for a, b in list(zip(old, new, strict=False))]
         for a, b in pairs:
-            found += self.of_graphs(a, b, f"{a.name}: ")
+            found += self.of_graphs(a, b, f"{a.name}: ", self._tensors)
         found += [GraphChange("removed", name, "graph", "", self._at) for name in old]
         return found + [GraphChange("added", name, "graph", "", self._at) for name in new]
 
-    def of_graphs(self, a: Graph, b: Graph, scope: str) -> list[GraphChange]:
-        found = list(self._findings(a, b, _by_name(a, b), scope))
+    def of_graphs(self, a: Graph, b: Graph, scope: str, outer: _Outer) -> list[GraphChange]:
+        found = list(self._findings(a, b, _by_name(a, b), scope, outer))
         if len(found) > 1:  # exporters number their nodes, so one insertion can rename all that follow
-            found = min(found, list(self._findings(a, b, _by_structure(a, b), scope)), key=len)
+            found = min(found, list(self._findings(a, b, _by_structure(a, b), scope, outer)), key=len)
         return found
 
-    def _findings(self, a: Graph, b: Graph, matching: Matching, scope: str) -> Iterator[GraphChange]:
+    def _findings(self, a: Graph, b: Graph, matching: Matching, scope: str, outer: _Outer) -> Iterator[GraphChange]:
         matched = {k: k for k in matching.values()}
-        old = _Origins(a, matching, self._partners)
-        new = _Origins(b, matched, {name: name for name in self._paired})
+        old, new = _Origins(a, matching, scope, outer[0]), _Origins(b, matched, scope, outer[1])
         for k, node in enumerate(a.nodes):
             if k in matching:
                 other = b.nodes[matching[k]]
@@ -49,7 +54,8 @@ class GraphComparison:
                 if details:
                     yield GraphChange("changed", scope + node.name, node.op, "; ".join(details), self._at)
                 for key in node.subgraphs.keys() & other.subgraphs.keys():
-                    yield from self.of_graphs(node.subgraphs[key], other.subgraphs[key], f"{scope}{node.name}/{key}: ")
+                    inner = f"{scope}{node.name}/{key}: "
+                    yield from self.of_graphs(node.subgraphs[key], other.subgraphs[key], inner, (old.known, new.known))
         for node in _unmatched(a, matching):
             yield GraphChange("removed", scope + node.name, node.op, "", self._at)
         for node in _unmatched(b, matched):
@@ -65,22 +71,19 @@ class GraphComparison:
 class _Origins:
     """Where each value comes from, looking through unmatched nodes: an insertion does not rewire its neighbours."""
 
-    def __init__(self, graph: Graph, matching: Matching, tensors: Mapping[str, str]) -> None:
-        self._tensors = tensors
-        self._known: dict[str, frozenset[Hashable]] = {v.name: frozenset([k]) for k, v in enumerate(graph.inputs)}
+    def __init__(self, graph: Graph, matching: Matching, scope: str, outer: _Known) -> None:
+        self.known: _Known = ChainMap({v.name: frozenset([(scope, k)]) for k, v in enumerate(graph.inputs)}, outer)
         for k, node in enumerate(graph.nodes):
             through = frozenset() if k in matching else frozenset().union(*self.of(node.inputs))
             for slot, value in enumerate(node.outputs):
                 # Past a long unmatched stretch a value could come from anywhere, which the empty set says.
                 kept = through if len(through) < 64 else frozenset()
-                self._known[value] = frozenset([(matching[k], slot)]) if k in matching else kept
+                self.known[value] = frozenset([(scope, matching[k], slot)]) if k in matching else kept
 
     def of(self, values: Sequence[str]) -> list[frozenset[Hashable]]:
-        return [
-            self._known.get(name, frozenset([self._tensors[name]] if name in self._tensors else []))
-            for name in values
-            if name
-        ]
+        """An absent input keeps its place, unless it is last: Clip(x, "", high) is not Clip(x, low)."""
+        given = max((k for k, name in enumerate(values, 1) if name), default=0)
+        return [self.known.get(name, frozenset()) if name else frozenset([None]) for name in values[:given]]
 
 
 def _agree(ours: list[frozenset[Hashable]], theirs: list[frozenset[Hashable]]) -> bool:
@@ -92,6 +95,15 @@ def _unmatched(graph: Graph, matching: Matching) -> list[Node]:
     nodes = [node for k, node in enumerate(graph.nodes) if k not in matching]
     consumed = {value for node in nodes for value in node.inputs}
     return [node for node in nodes if any(node.inputs) or consumed.isdisjoint(node.outputs)]
+
+
+def matched_nodes(a: Graph, b: Graph) -> list[tuple[Node, Node]]:
+    """The nodes that both graphs have: by name, or by structure if that finds more."""
+    options = (
+        [(a.nodes[i], b.nodes[j]) for i, j in match(a, b).items() if a.nodes[i].op == b.nodes[j].op]
+        for match in (_by_name, _by_structure)
+    )
+    return max(options, key=len)
 
 
 def _by_name(a: Graph, b: Graph) -> Matching:

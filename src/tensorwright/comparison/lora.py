@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tensorwright.comparison.figures import Block
+from tensorwright.comparison.measuring import equal
+from tensorwright.comparison.relations import arithmetic
 from tensorwright.comparison.results import AdapterCheck, AdapterStatus
 from tensorwright.comparison.tracks import Track
 from tensorwright.core import blocks
@@ -64,9 +66,31 @@ def check_adapter(adapter: Model, tracks: Sequence[Track], notes: list[str]) -> 
         checks.append(_check(target, targets.get(_key(target)), _update(up, down), scale, transposed))
     if not config and not any(name.endswith(".alpha") for name in adapter):
         notes.append("No adapter_config.json lies beside the adapter, so its scale was fitted, and not checked.")
-    if others := [name for name in adapter if name not in used]:
+    others = []
+    for name in [name for name in adapter if name not in used]:
+        track = targets.get(_key(unwrapped(name).removesuffix(".weight")))
+        if check := track and _check_whole(adapter[name], track):
+            checks.append(check)
+        else:
+            others.append(name)
+    if others:
         notes.append(f"{len(others):,} of the adapter's tensors are not LoRA halves and were not checked: {others[0]}.")
     return checks
+
+
+def _check_whole(saved: Tensor, track: Track) -> AdapterCheck | None:
+    """An adapter holds some tensors whole, such as a new head or trained biases, and a merge copies them."""
+    base, merged = filter(None, track.tensors)
+    if saved.shape != merged.shape:
+        return None
+    status: AdapterStatus = "not applied" if base.shape == merged.shape and _is_copy(base, merged) else "differs"
+    if _is_copy(saved, merged):
+        status = "no effect" if status == "not applied" else "applied"
+    return AdapterCheck(base.name, status, None, None)
+
+
+def _is_copy(a: Tensor, b: Tensor) -> bool:
+    return equal(a, b) or (a.element is not b.element and arithmetic.cast(a, b) is not None)
 
 
 def _config(adapter: Model) -> Mapping[str, Any]:

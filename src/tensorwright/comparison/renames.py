@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
 from os.path import commonprefix
+from typing import TypeAlias
 
 from tensorwright.comparison.measuring import equal, measure
 from tensorwright.core import blocks
@@ -12,10 +13,31 @@ from tensorwright.pairing import Pairing, names
 
 # Ties are looked for only among these: two equal layers elsewhere are more often a copy than a tie.
 _EMBEDDING = re.compile(r"emb|wte|shared|head|output|decoder\.weight", re.IGNORECASE)
+_COUNTED = re.compile(r"(onnx::\w+_|val_|Constant_|initializer_|_v_)?\d+(_compressed)?|/.*Constant(_\d+)?(_output_0)?")
+_Group: TypeAlias = tuple[list[Tensor], list[Tensor]]
+
+
+def through_graphs(pairing: Pairing) -> None:
+    """Exporters count off names such as `onnx::MatMul_37`, so after an edit an equal name is another tensor."""
+    from tensorwright.comparison.graphs import matched_nodes
+
+    counted = [[t for t in side.values() if _COUNTED.fullmatch(t.name)] for side in pairing.sides]
+    _join_equal(pairing, _twins(*counted)[0])
+    before, after = (model.graph for model in pairing.models)
+    for ours, theirs in matched_nodes(before, after) if before and after else ():
+        for a, b in zip(ours.inputs, theirs.inputs, strict=False):
+            if a in pairing.left and b in pairing.right and _COUNTED.fullmatch(a) and _COUNTED.fullmatch(b):
+                pairing.join(a, b, "name" if a == b else "graph")
 
 
 def by_content(pairing: Pairing) -> None:
-    _renamed(pairing)
+    sure, unsure = _twins(list(pairing.left.values()), list(pairing.right.values()))
+    moves = _join_equal(pairing, sure)
+    _follow_moves(pairing, moves)
+    if moves or not pairing.pairs:
+        for a, b in unsure:
+            a, b = [t for t in a if t.name in pairing.left], [t for t in b if t.name in pairing.right]
+            _join_equal(pairing, list(zip(a, b, strict=False)))
     for side in (0, 1):
         _saved_twice(pairing, side)
 
@@ -32,21 +54,17 @@ def _grouped(tensors: Sequence[Tensor]) -> dict[Hashable, list[Tensor]]:
     return groups
 
 
-def _renamed(pairing: Pairing) -> None:
-    shared = set(map(_form, pairing.left.values())) & set(map(_form, pairing.right.values()))
-    ours, theirs = (_grouped([t for t in side.values() if _form(t) in shared]) for side in pairing.sides)
-    sure: list[tuple[list[Tensor], list[Tensor]]] = []
-    unsure = sure.copy()
-    for key in [key for key in ours if key in theirs]:
-        # Zeros, ones and single numbers are equal by chance.
-        telling = len(ours[key]) == len(theirs[key]) == 1 and not _is_uniform(ours[key][0])
-        (sure if telling else unsure).append((ours[key], theirs[key]))
-    moves = _join_equal(pairing, [(a[0], b[0]) for a, b in sure])
-    _follow_moves(pairing, moves)
-    if moves or not pairing.pairs:
-        for a, b in unsure:
-            a, b = [t for t in a if t.name in pairing.left], [t for t in b if t.name in pairing.right]
-            _join_equal(pairing, list(zip(a, b, strict=False)))
+def _twins(left: list[Tensor], right: list[Tensor]) -> tuple[list[tuple[Tensor, Tensor]], list[_Group]]:
+    """Tensors that share a fingerprint: the pairs for which that tells something, and the other groups."""
+    shared = set(map(_form, left)) & set(map(_form, right))
+    ours, theirs = (_grouped([t for t in side if _form(t) in shared]) for side in (left, right))
+    sure, unsure = [], []
+    for a, b in [(ours[key], theirs[key]) for key in ours if key in theirs]:
+        if len(a) == len(b) == 1 and not _is_uniform(a[0]):  # zeros, ones and single numbers are equal by chance
+            sure.append((a[0], b[0]))
+        else:
+            unsure.append((a, b))
+    return sure, unsure
 
 
 def _is_uniform(tensor: Tensor) -> bool:
@@ -59,7 +77,7 @@ def _join_equal(pairing: Pairing, candidates: list[tuple[Tensor, Tensor]]) -> Co
     moves: Counter[tuple[str, str]] = Counter()
     for (a, b), measures in zip(candidates, measure(candidates), strict=True):
         if not measures.changes[0].changed:
-            pairing.join(a.name, b.name, "content")
+            pairing.join(a.name, b.name, "name" if a.name == b.name else "content")
             kept = len(commonprefix([_reversed_parts(a.name), _reversed_parts(b.name)]))
             moves[_head(a.name, kept), _head(b.name, kept)] += 1
     return moves
@@ -93,8 +111,7 @@ def _saved_twice(pairing: Pairing, side: int) -> None:
         return
     partners = names.partners_of(pairing, side)
     embeddings = [model[name] for name in partners if _EMBEDDING.search(name)]
-    for tensor in leftovers:
-        for other in embeddings:
-            if _form(other) == _form(tensor) and equal(other, tensor):
-                names.tie(pairing, side, tensor.name, partners[other.name])
-                break
+    sure, unsure = _twins(leftovers, embeddings)
+    for tensor, other in [*sure, *((tensor, others[0]) for tensors, others in unsure for tensor in tensors)]:
+        if equal(other, tensor) and not _is_uniform(tensor):
+            names.tie(pairing, side, tensor.name, partners[other.name])

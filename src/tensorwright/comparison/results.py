@@ -74,13 +74,18 @@ class AdapterCheck(NamedTuple):
 
 @dataclass(repr=False)
 class Diff(Result):
+    """What changed between two or more models. `print` gives the report, and `result[name]` one tensor's row.
+
+    `same` says whether nothing differs. `finding`, which sets the exit status, also heeds `fail_on` and an adapter.
+    """
+
     command: ClassVar[str] = "diff"
 
     files: list[Path]  # in the order compared
     tensors: list[TensorDiff]
     layers: list[LayerTrend] = field(default_factory=list)  # of a series
     graph: list[GraphChange] = field(default_factory=list)
-    conflicts: list[str] = field(default_factory=list)  # settings in which paired layers differ
+    conflicts: list[str] = field(default_factory=list)  # how paired layers differ, other than in their values
     adapter: list[AdapterCheck] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     across_frameworks: bool = False

@@ -1,83 +1,57 @@
-"""Which checkpoints to compare, and in what order."""
+"""Which of a folder's entries are the checkpoints of a run."""
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
+from typing import TypeAlias
 
-from tensorwright.core.errors import RequestError, TensorwrightError
+from tensorwright.comparison import ordering
+from tensorwright.core.errors import FormatError, RequestError, TensorwrightError
 from tensorwright.core.model import Model
+from tensorwright.core.patterns import natural_order
 from tensorwright.formats import NotAModelError
+from tensorwright.formats.folders import SHARD, WEIGHT_SUFFIXES
 
-# A sign is told from a dash by what comes before it: `reward_-3.5`, but `ckpt-3`.
-_NUMBER = re.compile(r"(?:(?<=[_=-])-)?\d+(?:\.\d+(?:e[+-]?\d+)?)?")
-_TENSORFLOW_PART = re.compile(r"\.(index|meta|data-\d+-of-\d+)$")
-_SHARD = re.compile(r"-\d+-of-\d+\.")
-
-
-def _pattern(name: str) -> str:
-    return _NUMBER.sub("*", name)
-
-
-def _by_number(path: Path) -> tuple[list[int], list[float], str]:
-    """Whole numbers count epochs and steps, so they come before a loss or an accuracy in the name."""
-    numbers = _NUMBER.findall(str(path))
-    return [int(n) for n in numbers if "." not in n], [float(n) for n in numbers if "." in n], str(path)
-
-
-def _checkpoint(path: Path) -> Path:
-    """One path for all the files of a TensorFlow checkpoint."""
-    index = Path(_TENSORFLOW_PART.sub(".index", str(path)))
-    return index if index.exists() else path
-
-
-def in_order(paths: Sequence[Path], notes: list[str]) -> list[Path]:
-    """The order given, unless the names look like a shell's expansion of a glob."""
-    if len(paths) < 3 or len(set(paths)) < len(paths):
-        return list(paths)
-    names = [str(path) for path in paths]
-    # Shells sort by code point, or by a locale's rules, which pass over punctuation.
-    collated = [re.sub(r"[\W_]", "", name).lower() for name in names]
-    checkpoints = list(dict.fromkeys(map(_checkpoint, paths)))
-    if (names != sorted(names) and collated != sorted(collated)) or len({_pattern(str(p)) for p in checkpoints}) > 1:
-        return list(paths)
-    ordered = sorted(checkpoints, key=_by_number)
-    if len(ordered) < 2:
-        return list(paths)
-    if ordered != checkpoints:
-        notes.append("The files were sorted by the numbers in their names.")
-    return ordered
+Entries: TypeAlias = dict[Path, Model | TensorwrightError]
+# Numbered files that trainers leave beside a series. They are the series only where there is no other.
+_ASIDE = re.compile(r"(?<![a-z])(best|last|latest|tmp|temp|rng|random|opt|optim|optimizer|scheduler)(?![a-z])|\.npy$")
+_TENSORFLOW_DATA = re.compile(r"\.data-\d+-of-\d+$")
 
 
 def open_folder(folder: Path, open_model: Callable[[Path], Model], notes: list[str]) -> list[Model]:
     """The folder's numbered series or, if it has none, all its models."""
-    entries = sorted({_checkpoint(path) for path in folder.iterdir() if not path.name.startswith(".")}, key=_by_number)
-    if any(_SHARD.search(path.name) for path in entries):
-        raise RequestError(f"{folder} holds one sharded model; name a second model to compare it with")
-    found: dict[Path, Model | TensorwrightError] = {}
-    for path in entries:
+    entries = {ordering.checkpoint(path) for path in folder.iterdir() if not path.name.startswith(".")}
+    found: Entries = {}
+    for path in sorted(entries, key=lambda path: natural_order(path.name)):
         try:
             found[path] = open_model(path)
         except TensorwrightError as error:
             found[path] = error
     _drop_parts(found)
-    chosen = _choose(folder, found)
-    if left_out := [path for path in found if path not in chosen]:
-        for is_model, words in ((True, "Left out, as not of the series"), (False, "Passed over, as not models")):
-            if names := [path.name for path in left_out if isinstance(found[path], Model) == is_model]:
-                notes.append(f"{words}: {', '.join(names[:5])}{f' and {len(names) - 5} more' if names[5:] else ''}.")
-    models = []
-    for path in chosen:
-        if isinstance(model := found[path], TensorwrightError):
-            raise model
-        models.append(model)
-    if len(models) < 2:
-        raise RequestError(f"{folder} holds {'only one model' if models else 'no model'}; diff needs two or more")
-    notes.append("The files were sorted by the numbers in their names.")
-    return models
+    if series := _series(folder, found):
+        chosen = ordering.by_number(series)
+        notes.append(ordering.SORTED)
+    else:
+        chosen = _unnumbered(folder, found)
+        notes.append("The names form no numbered series, so they are in text order. Name the files to set an order.")
+    notes += _left_out({path: found[path] for path in found if path not in chosen})
+    return [_checked(found[path], bool(series)) for path in chosen]
 
 
-def _drop_parts(found: dict[Path, Model | TensorwrightError]) -> None:
+def _checked(model: Model | TensorwrightError, needs_weights: bool) -> Model:
+    if isinstance(model, TensorwrightError):
+        raise model
+    if needs_weights and not _holds_weights(model):
+        raise FormatError(f"{model.path} is named like the other checkpoints, but holds no weights; is it complete?")
+    return model
+
+
+def _holds_weights(model: Model | TensorwrightError) -> bool:
+    return isinstance(model, Model) and any(tensor.role == "weight" for tensor in model.values())
+
+
+def _drop_parts(found: Entries) -> None:
     """Forget entries that are another's side files, or a second way into the same model."""
     models = [(path, model) for path, model in found.items() if isinstance(model, Model)]
     # TensorFlow's `checkpoint` file and OpenVINO's .bin open a model that has a better name, so they come last.
@@ -89,21 +63,49 @@ def _drop_parts(found: dict[Path, Model | TensorwrightError]) -> None:
             found.pop(file, None)
 
 
-def _choose(folder: Path, found: dict[Path, Model | TensorwrightError]) -> list[Path]:
+def _series(folder: Path, found: Entries) -> list[Path]:
     groups = defaultdict(list)
     for path in found:
-        groups[_pattern(path.name)].append(path)
-
-    def holds_weights(path: Path) -> bool:
-        model = found[path]
-        return isinstance(model, Model) and any(tensor.role == "weight" for tensor in model.values())
-
-    series = {name: paths for name, paths in groups.items() if len(paths) > 1 and any(map(holds_weights, paths))}
+        if not SHARD.fullmatch(path.name) or _TENSORFLOW_DATA.search(path.name):
+            # TensorFlow writes the index last, so data without one is a checkpoint that is not finished.
+            groups[ordering.pattern(_TENSORFLOW_DATA.sub(".index", path.name))].append(path)
+    numbered = {name: paths for name, paths in groups.items() if len(paths) > 1}
+    series = [name for name, paths in numbered.items() if any(_holds_weights(found[path]) for path in paths)]
+    series = [name for name in series if not _ASIDE.search(name.lower())] or series
     if len(series) > 1:
         raise RequestError(
-            f"{folder} holds {len(series)} series ({', '.join(series)}); name one, as in {folder / next(iter(series))}"
+            f"{folder} holds {len(series)} series ({', '.join(series)}); name one, as in {folder / series[0]}"
         )
-    if series:
-        return next(iter(series.values()))
-    # With no series to measure it against, a damaged file is an error and only an unknown one is a stray.
-    return [path for path, model in found.items() if not isinstance(model, NotAModelError)]
+    series = series or [name for name in numbered if name.endswith(WEIGHT_SUFFIXES)]  # none of which can be read
+    return numbered[series[0]] if series else []
+
+
+def _unnumbered(folder: Path, found: Entries) -> list[Path]:
+    """With no series to measure it against, a damaged file is an error and only an unknown one is a stray."""
+    chosen = [path for path, model in found.items() if not isinstance(model, NotAModelError)]
+    if any(map(_holds_weights, found.values())):
+        chosen = [path for path in chosen if _holds_weights(found[path]) or not isinstance(found[path], Model)]
+    for path in chosen:
+        _checked(found[path], needs_weights=False)
+    if any(SHARD.fullmatch(path.name) for path in chosen):
+        raise RequestError(f"{folder} holds one sharded model; name a second model to compare it with")
+    if len(chosen) > 1:
+        return chosen
+    inner = next((path for path in sorted(folder.glob("*/*")) if path.name.endswith(WEIGHT_SUFFIXES)), None)
+    hint = f". Name those in its subfolders, as in {ordering.pattern(str(inner.relative_to(folder)))}" if inner else ""
+    raise RequestError(f"{folder} holds {'only one model' if chosen else 'no model'}; diff needs two or more{hint}")
+
+
+def _left_out(entries: Entries) -> list[str]:
+    names = defaultdict(list)
+    for path, model in entries.items():
+        if isinstance(model, Model):
+            names["Left out, as not of the series"].append(path.name)
+        elif isinstance(model, NotAModelError):
+            names["Passed over, as not models"].append(path.name)
+        else:
+            names["Left out, as damaged or still being written"].append(path.name)
+    return [
+        f"{words}: {', '.join(own[:5])}{f' and {len(own) - 5} more' if own[5:] else ''}."
+        for words, own in names.items()
+    ]

@@ -46,7 +46,12 @@ def follow(models: Sequence[Model]) -> tuple[list[Track], list[Pairing]]:
 
 
 def _pair(left: Model, right: Model, rearrange: bool) -> Pairing:
-    pairing = pair(left, right, rearrange)
+    pairing = Pairing(left, right)
+    if left.format == right.format and left.format in ("onnx", "openvino") and left.keys() != right.keys():
+        from tensorwright.comparison.renames import through_graphs
+
+        through_graphs(pairing)
+    pair(pairing, rearrange)
     if pairing.left or pairing.right:
         from tensorwright.comparison.renames import by_content
 

@@ -11,11 +11,10 @@ __all__ = ["Pair", "Pairing", "pair"]
 _PYTORCH_NAME = re.compile(r"(^|\.)weight(_ih_l0)?$")
 
 
-def pair(left: Model, right: Model, rearrange: bool = True) -> Pairing:
+def pair(pairing: Pairing, rearrange: bool = True) -> None:
     """Pair what can be paired, the surest way first. Without `rearrange`, only tensors as they are stored."""
-    pairing = Pairing(left, right)
     if pairing.left.keys() != pairing.right.keys():
-        ours, theirs = _framework(left), _framework(right)
+        ours, theirs = map(_framework, pairing.models)
         if rearrange and ours and theirs and ours != theirs:
             from tensorwright.pairing.layers import layer_by_layer
 
@@ -28,7 +27,6 @@ def pair(left: Model, right: Model, rearrange: bool = True) -> Pairing:
     names.by_name(pairing)
     if pairing.left or pairing.right:
         _pair_leftovers(pairing, rearrange)
-    return pairing
 
 
 def _framework(model: Model) -> str | None:

@@ -11,7 +11,10 @@ from tensorwright.core.tensor import Tensor
 from tensorwright.pairing.names import unwrapped
 from tensorwright.pairing.pairs import Pair, Pairing
 
-_Q, _K, _V = (rf"(?:to_|w_?|linear_)?(?:{names})(?:_proj|_lin|_linear)?" for names in ("q|query", "k|key", "v|value"))
+PROJECTIONS = {
+    word: rf"(?:to_|w_?|linear_)?(?:{word[0]}|{word})(?:_proj|_lin|_linear)?" for word in ("query", "key", "value")
+}
+_Q, _K, _V = PROJECTIONS.values()
 # The fused name, then its parts in the order in which they are stacked.
 _FAMILIES = (
     (r"(?:to_|w_?)?qkv(?:_proj)?|in_proj|c_attn|query_key_value|w_pack", (_Q, _K, _V)),
@@ -44,8 +47,11 @@ def _named(tensors: dict[str, Tensor], pattern: str) -> Iterator[tuple[Tensor, s
 
 def _nearest(groups: dict[str, list[Tensor]], parent: str) -> list[Tensor]:
     """The one group whose parent's name is most like `parent`: a block may have both self and cross attention."""
+    if parent in groups:
+        return groups[parent]
     likeness = {name: len(commonprefix([name, parent])) for name in groups}
-    best = [name for name, score in likeness.items() if score == max(likeness.values())]
+    most = max(likeness.values(), default=0)
+    best = [name for name, score in likeness.items() if score == most]
     return groups[best[0]] if len(best) == 1 else []
 
 

@@ -1,6 +1,7 @@
 """Two frameworks' models, paired layer by layer in the neutral layout."""
 
 import re
+from collections import Counter
 from dataclasses import replace
 from math import isclose
 
@@ -11,22 +12,25 @@ from tensorwright.core.conversions import cast, numbers
 from tensorwright.core.elements import ELEMENTS
 from tensorwright.core.errors import parsing
 from tensorwright.core.layers import Layer
+from tensorwright.core.model import Model
 from tensorwright.core.tensor import Tensor
 from tensorwright.frameworks.pytorch import fold_forget_bias, order_columns
-from tensorwright.pairing.matching import Match, match_units
+from tensorwright.pairing.matching import Match, match_units, misplaced
 from tensorwright.pairing.pairs import Pair, Pairing
-from tensorwright.pairing.units import DEFAULT_EPSILON, Unit, fold_norm, norm_factors, units
+from tensorwright.pairing.units import DEFAULT_EPSILON, Unit, fold_norm, norm_effect, split_projections, units
 
 _RECURRENT_DEFAULTS = {"reset_after": True, "gate_activation": "sigmoid"}  # all that PyTorch and cuDNN can do
 
 
 def layer_by_layer(pairing: Pairing, names: tuple[str, str]) -> None:
     """`names` are the two frameworks."""
-    sides = [[unit for layer in _layers(pairing, k, names[k]) for unit in units(layer)] for k in (0, 1)]
+    whole = [[unit for layer in layers for unit in units(layer)] for layers in _to_translate(pairing, names)]
+    sides = [list(split_projections(whole[k], whole[1 - k])) for k in (0, 1)]
     with np.errstate(all="ignore"):
         matches = match_units(*sides)
         if not matches:
             return
+        pairing.conflicts += misplaced(matches)
         notes: dict[str, None] = {}  # each once, in order
         for side in (0, 1):
             if names[side] in frameworks.CHANNELS_LAST and names[1 - side] not in frameworks.CHANNELS_LAST:
@@ -40,15 +44,27 @@ def layer_by_layer(pairing: Pairing, names: tuple[str, str]) -> None:
     pairing.notes += [f"Compared layer by layer in PyTorch's layout, as {names[0]} against {names[1]}.", *notes]
 
 
-def _layers(pairing: Pairing, side: int, framework: str) -> list[Layer]:
-    """Those that need translating: a layer whose tensors kept their names and shapes is compared as stored."""
-    model, other = pairing.models[side], pairing.models[1 - side]
-    with parsing(model.path):
-        recognised = frameworks.recognise(model, framework)
+def _to_translate(pairing: Pairing, names: tuple[str, str]) -> list[list[Layer]]:
+    """Each model's layers, less those whose tensors kept their names and shapes, which are compared as stored."""
+    found = []
+    for model, framework in zip(pairing.models, names, strict=True):
+        with parsing(model.path):
+            found.append(frameworks.recognise(model, framework))
+    kept = {name for name, t in pairing.left.items() if name in pairing.right and pairing.right[name].shape == t.shape}
+    for layers in found:  # an exporter stores equal tensors once, and then one name stands for several layers'
+        kept -= {name for name, uses in Counter(n for layer in layers for n in layer.sources).items() if uses > 1}
+    kept -= {
+        name for layers in found for layer in layers if not kept.issuperset(layer.sources) for name in layer.sources
+    }
+    return [
+        _usable(pairing, model, [layer for layer in layers if not kept.issuperset(layer.sources)])
+        for model, layers in zip(pairing.models, found, strict=True)
+    ]
+
+
+def _usable(pairing: Pairing, model: Model, recognised: list[Layer]) -> list[Layer]:
     layers = []
     for layer in recognised:
-        if all(name in other and other[name].shape == model[name].shape for name in layer.sources):
-            continue
         if layer.settings.get("gate_activation", "") is None:  # an obstacle to porting, but the layout is known
             pairing.notes.append(f"{model.path} does not give the activation of the gates of {layer.name!r}.")
             layers.append(layer)
@@ -93,21 +109,27 @@ def _distance(a: Unit, b: Unit) -> float:
 def _fold_norms(matches: list[Match], side: int, own: list[Unit]) -> list[str]:
     """Fold each batch norm that the export lacks into the layer whose weights it scaled."""
     matched = {(m.left, m.right)[side]: (m.left, m.right)[1 - side] for m in matches}
-    norms = {u: norm_factors(u) for u in own if u not in matched and {"running_mean", "running_var"} <= set(u.weights)}
+    norms = [unit for unit in own if unit not in matched and {"running_mean", "running_var"} <= set(unit.weights)]
+    effects = [norm_effect(norm) for norm in norms]
+    sizes, last_factors = np.array([len(f) for f, _ in effects]), np.array([f[-1] for f, _ in effects])
     notes = []
-    for unit in own.copy():
+    for unit in own:
         partner = matched.get(unit)
         if not norms or not partner or unit.form != partner.form or unit.layer.kind not in ("conv", "dense"):
             continue
-        if "bias" not in partner.weights or np.array_equal(unit.sample, partner.sample):
+        if "bias" not in partner.weights:
             continue
-        ratio = unit.sample @ partner.sample / (unit.sample @ unit.sample)
-        errors = {n: abs(f[-1] / ratio - 1) for n, f in norms.items() if f.shape == unit.main.shape[:1]}
-        if errors and errors[norm := min(errors, key=errors.__getitem__)] < 0.01:
-            fold_norm(unit, norm)
-            own.remove(norm)
-            del norms[norm]
-            assumed = "" if "epsilon" in norm.layer.settings else f", taking epsilon as {DEFAULT_EPSILON:g}"
+        bias, folded = (numbers(u.weights["bias"]) if "bias" in u.weights else 0 for u in (unit, partner))
+        if np.array_equal(unit.sample, partner.sample) and (unit.sample.any() or np.all(bias == folded)):
+            continue
+        ratio = unit.sample @ partner.sample / (unit.sample @ unit.sample)  # NaN for a dead channel: any norm fits
+        fitting = np.flatnonzero((sizes == unit.main.shape[0]) & ~(abs(last_factors - ratio) > 0.01 * abs(ratio)))
+        if len(fitting):
+            factors, offsets = np.array([effects[k] for k in fitting]).swapaxes(0, 1)
+            best = fitting[np.argmin(np.abs(bias * factors + offsets - folded).sum(axis=1))]
+            fold_norm(unit, norms[best])
+            sizes[best] = 0
+            assumed = "" if "epsilon" in norms[best].layer.settings else f", taking epsilon as {DEFAULT_EPSILON:g}"
             notes.append(f"Batch norms that the export lacks were folded into the layers before them{assumed}.")
     return notes
 
@@ -151,9 +173,8 @@ def _compare_settings(pairing: Pairing, match: Match) -> list[str]:
     for key in ours.keys() & theirs.keys():
         x, y = ours[key], theirs[key]
         if not (isclose(x, y, rel_tol=1e-6) if isinstance(x, float) and isinstance(y, float) else x == y):
-            conflict = f"{a.name or b.name or 'The layer'} has {key} {x} in the first file and {y} in the second"
-            if conflict not in pairing.conflicts:
-                pairing.conflicts.append(conflict)
+            name = a.name or b.name or "The layer"
+            pairing.conflicts.append(f"{name} has {key} {x} in the first file and {y} in the second")
     if ("epsilon" in ours) != ("epsilon" in theirs):
         epsilon = (ours | theirs)["epsilon"]
         if f"{epsilon:g}" != f"{DEFAULT_EPSILON:g}":

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from typing import TypeAlias
 
 from tensorwright.core.tensor import Tensor
+from tensorwright.pairing.alignment import align
 from tensorwright.pairing.pairs import Pairing
 
 _NUMBERED = re.compile(r"(.*?)(?:_(\d{1,9}))?", re.DOTALL)
@@ -43,11 +44,13 @@ def _families(tensors: Iterable[Tensor]) -> dict[str, Family]:
 
 
 def _drift(before: Family, after: Family) -> dict[int, int]:
-    """Old number -> new: unmoved, all moved by one amount, or in the same order, whichever fits the most shapes."""
+    """Old number -> new: unmoved, moved by one amount, or in order, whichever fits the most shapes."""
     old, new = sorted(before), sorted(after)
     options = [{n: n + shift for n in old} for shift in (0, new[0] - old[0])]
     if len(old) == len(new) and not before.keys() & after.keys():
         options.append(dict(zip(old, new, strict=True)))
+    shapes = [str(sorted(before[n])) for n in old], [str(sorted(after[n])) for n in new]
+    options.append({old[i]: new[j] for i, j in align(*shapes)})  # a layer put in renumbers those after it
 
     def fit(option: dict[int, int]) -> tuple[int, int]:
         matches = [sorted(before[a]) == sorted(after[b]) for a, b in option.items() if b in after]

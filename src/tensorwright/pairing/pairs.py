@@ -14,6 +14,7 @@ Method: TypeAlias = Literal[
     "tied",
     "content",
     "renamed",
+    "graph",
     "fused",
     "gguf names",
     "layer values",
@@ -41,7 +42,7 @@ class Pairing:
         self.right = {tensor.name: tensor for tensor in right.values()}
         self.pairs: list[Pair] = []
         self.notes: list[str] = []  # conventions relied on, and tensors passed over
-        self.conflicts: list[str] = []  # settings in which paired layers differ
+        self.conflicts: list[str] = []  # how paired layers differ, other than in their values
         self.across_frameworks = False
 
     @property

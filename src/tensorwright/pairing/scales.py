@@ -18,7 +18,8 @@ def by_value(model: Model) -> Model:
     found = [
         dequantized(tensor, quantization)
         for tensor in model.values()
-        if (tensor.quantization or tensor.element.bits <= 8) and (quantization := _quantization(model, tensor))
+        if (tensor.quantization or tensor.element.bits <= 8 or tensor.element.name == "int32")
+        and (quantization := _quantization(model, tensor))
     ]
     return model.replacing(found) if found else model
 

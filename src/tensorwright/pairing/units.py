@@ -16,9 +16,11 @@ from tensorwright.core.conversions import numbers
 from tensorwright.core.elements import ELEMENTS, Array
 from tensorwright.core.layers import Layer
 from tensorwright.core.tensor import Tensor
+from tensorwright.pairing.fused import PROJECTIONS
 
 DEFAULT_EPSILON = 1e-5  # PyTorch's, whose state dicts do not record it
 _SAMPLE = 256
+_PARTS = PROJECTIONS | {"output": "(out|o)(_proj)?"}
 _PIECES = {
     "recurrent": re.compile(r"(?P<slot>.*)_(?P<piece>l\d+(_reverse)?)"),
     "attention": re.compile(r"(?P<piece>[a-z]+)_(?P<slot>.*)"),
@@ -45,9 +47,35 @@ class Unit:
         return self.main.shape, hidden and hidden.shape, self.layer.kind == "batch_norm"
 
     @property
+    def label(self) -> str:
+        return f"{self.layer.name} {self.piece}".strip() or "the layer"
+
+    @cached_property
     def key(self) -> tuple[str, ...]:
         """Its name, whatever the framework's punctuation."""
-        return tuple(re.findall(r"[a-z]+|\d+", f"{self.layer.name} {self.piece}".lower()))
+        return tuple(re.findall(r"[a-z]+|\d+", self.label.lower()))
+
+    @property
+    def family(self) -> tuple[str, ...]:
+        """The name without its numbers. Keras leaves out the number of the first."""
+        return tuple(word for word in self.key if not word.isdigit())
+
+    @property
+    def numbers(self) -> tuple[int, ...]:
+        return tuple(int(word[:18]) for word in self.key if word.isdigit())
+
+    @cached_property
+    def part(self) -> str | None:
+        """What it does in an attention or a bidirectional layer, where the file says."""
+        if self.layer.rnn:
+            return ("backward" if "reverse" in self.piece else "forward") if self.layer.rnn.bidirectional else None
+        own = self.piece or re.split("[./]", self.layer.name)[-1].lower()
+        return next((part for part, name in _PARTS.items() if re.fullmatch(name, own)), None)
+
+    @property
+    def is_constant(self) -> bool:
+        """Whether it is as untrained norms are, which values cannot tell apart."""
+        return bool(np.ptp(self.sample) == 0)
 
     @cached_property
     def sample(self) -> Array:
@@ -76,6 +104,22 @@ def units(layer: Layer) -> Iterator[Unit]:
             yield unit
 
 
+def split_projections(own: list[Unit], other: list[Unit]) -> Iterator[Unit]:
+    """Cut in three each dense layer that is the other model's query, key and value, stacked."""
+    projections = [unit for unit in other if unit.part in PROJECTIONS and unit.main.ndim == 2]
+    stacked = {(3 * unit.main.shape[0], *unit.main.shape[1:]) for unit in projections}
+    endings = {unit.sample.tobytes() for unit in projections}
+    whole = {unit.main.shape for unit in other if unit.layer.kind == "dense"}
+    for unit in own:
+        fits = unit.layer.kind == "dense" and unit.main.shape in stacked
+        if not fits or (unit.main.shape in whole and unit.sample.tobytes() not in endings):
+            yield unit
+            continue
+        for k, piece in enumerate("qkv"):
+            thirds = {slot: views.split(tensor, 3)[k] for slot, tensor in unit.weights.items()}
+            yield Unit(unit.layer, piece, {slot: replace(t, name=f"{t.name} ({piece})") for slot, t in thirds.items()})
+
+
 def _add_biases(unit: Unit) -> None:
     """Only the sum of a gate's two biases matters, except for a GRU's new gate when reset comes after the product."""
     layer, parts = unit.layer, [unit.weights.pop(slot) for slot in ("bias_ih", "bias_hh") if slot in unit.weights]
@@ -97,22 +141,20 @@ def _add_biases(unit: Unit) -> None:
         unit.weights["new_gate_bias"] = replace(new_gate, name=f"{parts[1].name} (new gate)")
 
 
-def norm_factors(norm: Unit) -> Array:
-    """What a batch norm multiplies each channel by at inference."""
-    variance = numbers(norm.weights["running_var"]) + norm.layer.settings.get("epsilon", DEFAULT_EPSILON)
-    factors: Array = (numbers(norm.weights["weight"]) if "weight" in norm.weights else 1) / np.sqrt(variance)
-    return factors
+def norm_effect(norm: Unit) -> tuple[Array, Array]:
+    """What a batch norm multiplies each channel by at inference, and what it then adds."""
+    held = {slot: numbers(tensor) for slot, tensor in norm.weights.items()}
+    factors = held.get("weight", 1) / np.sqrt(held["running_var"] + norm.layer.settings.get("epsilon", DEFAULT_EPSILON))
+    return factors, held.get("bias", 0) - held["running_mean"] * factors
 
 
 def fold_norm(unit: Unit, norm: Unit) -> None:
     """Make `unit` compute what it and the batch norm after it did, as exporters do."""
     weight, bias, shift = unit.weights["weight"], unit.weights.get("bias"), norm.weights.get("bias")
-    factors = norm_factors(norm)
+    factors, offsets = norm_effect(norm)
 
     def new_bias() -> Array:
-        centred = (numbers(bias) if bias else 0) - numbers(norm.weights["running_mean"])
-        result: Array = centred * factors + (numbers(shift) if shift else 0)
-        return result
+        return numbers(bias) * factors + offsets if bias else offsets
 
     wide = ELEMENTS["float64"]
     unit.weights["weight"] = views.derive(weight, weight.shape, lambda: (numbers(weight).T * factors).T, wide)

@@ -16,6 +16,7 @@ from tensorwright.core.floats import epsilon
 from tensorwright.core.tensor import Tensor
 
 SLACK = 1.5  # the models below are good to about a quarter
+_MOST_ERROR = 0.75  # of the norm; a scale far too large rounds everything to zero, which is just what it should cost
 _WORST_STEPS = 2  # quantizers that search for a scale clip a little, so an element can be off by more than half a step
 _GGUF_BITS = re.compile(r"(?:I?Q|MXFP|NVFP)(\d)|(TQ)")
 Steps: TypeAlias = Callable[[Array], Array]  # the source's values -> the step between levels, for even shares of them
@@ -32,6 +33,8 @@ def explain(source: Tensor, source_norm: float, quantized: Tensor, change: Chang
     expected, largest_step = _cost(source, quantized)
     error = f"error {change.l2 / source_norm:.2%}, about {expected / source_norm:.2%} expected"
     if change.l2 <= SLACK * expected * (1 + 2 / sqrt(source.size)):
+        if change.l2 > _MOST_ERROR * source_norm:
+            return Relation(None, f"most of it is lost in {quantized.encoding}: {error}")
         if change.max_abs <= _WORST_STEPS * largest_step:
             return Relation("quantized", f"quantized to {quantized.encoding}: {error}")
         error = f"an element is off by {change.max_abs:.3g}, and the largest step is {largest_step:.3g}"

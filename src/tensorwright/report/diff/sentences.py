@@ -22,6 +22,7 @@ _METHODS = {
     "tied": "as tied, and saved once in one file",
     "content": "by equal content",
     "renamed": "by the renaming that equal content showed",
+    "graph": "by their place in the graph",
     "fused": "as fused against split",
     "gguf names": "by GGUF's name map",
     "layer name": "by their layer's name",
@@ -29,6 +30,7 @@ _METHODS = {
     "layer order": "by their layer's shape and order",
 }
 _MOST_FILES = 12
+_MOST_CONFLICTS = 6
 
 
 def verdict(result: Diff) -> tuple[str, Style]:
@@ -56,7 +58,7 @@ def _sameness(result: Diff) -> str:
 def _differences(result: Diff) -> str:
     differing = [row for row in result.tensors if row.verdict != "unchanged"]
     others = [f"the graphs differ in {count(len(result.graph), 'place')}"] if result.graph else []
-    others += [f"the layers differ in {count(len(result.conflicts), 'setting')}"] if result.conflicts else []
+    others += [f"the layers differ in {count(len(result.conflicts), 'way')}"] if result.conflicts else []
     if not differing:
         return f"The tensors are the same, but {listing(others)}" if result.tensors else listing(others).capitalize()
     if len(result.files) > 2:
@@ -128,7 +130,10 @@ def remarks(result: Diff) -> Iterator[str]:
         yield f"The updates of {count(symptoms['exploding'], 'weight')} explode."
     if symptoms["rounding"]:
         yield f"The updates of {count(symptoms['rounding'], 'weight')} seem to be lost to rounding."
-    yield from (f"{conflict}." for conflict in result.conflicts)
+    shown = result.conflicts if result.list_all else result.conflicts[:_MOST_CONFLICTS]
+    yield from (f"{conflict}." for conflict in shown)
+    if len(shown) < len(result.conflicts):
+        yield f"Not listed: {len(result.conflicts) - len(shown):,} more. --all lists every one."
     if result.fail_on:
         failures = [row.name for row in result.failures]
         outcome = f"fails for {listing(failures, 2)}" if failures else "passes"
