@@ -112,3 +112,13 @@ def test_a_layer_put_in_renumbers_those_after_it(compare, normal):
         ("changed", "dense_2/kernel"),
         ("added", "dense_1/kernel"),
     ]
+
+
+@pytest.mark.parametrize(
+    ("renamed", "conflicts"),
+    [("b.0.query b.0.key b.1.query", 0), ("b.0.key b.0.query b.1.query", 2), ("b.1.query b.0.key b.0.query", 1)],
+)
+def test_equal_content_in_the_wrong_place(compare, normal, renamed, conflicts):
+    before = {f"h.{name}_proj.weight": normal(4, 4) for name in ("0.q", "0.k", "1.q")}
+    result = compare(before, {f"{name}.weight": w for name, w in zip(renamed.split(), before.values(), strict=True)})
+    assert (len(result.conflicts), result.same) == (conflicts, not conflicts)

@@ -10,6 +10,7 @@ from tensorwright.comparison.measuring import equal, measure
 from tensorwright.core import blocks
 from tensorwright.core.tensor import Tensor
 from tensorwright.pairing import Pairing, names
+from tensorwright.pairing.places import Place, misplaced, place
 
 # Ties are looked for only among these: two equal layers elsewhere are more often a copy than a tie.
 _EMBEDDING = re.compile(r"emb|wte|shared|head|output|decoder\.weight", re.IGNORECASE)
@@ -33,6 +34,9 @@ def through_graphs(pairing: Pairing) -> None:
 def by_content(pairing: Pairing) -> None:
     sure, unsure = _twins(list(pairing.left.values()), list(pairing.right.values()))
     moves = _join_equal(pairing, sure)
+    pairing.conflicts += misplaced(
+        (_place(a), _place(b), a.shape) for a, b in sure if a.role == "weight" and a.name not in pairing.left
+    )
     _follow_moves(pairing, moves)
     if moves or not pairing.pairs:
         for a, b in unsure:
@@ -40,6 +44,10 @@ def by_content(pairing: Pairing) -> None:
             _join_equal(pairing, list(zip(a, b, strict=False)))
     for side in (0, 1):
         _saved_twice(pairing, side)
+
+
+def _place(tensor: Tensor) -> Place:
+    return place(tensor.name.replace("/", ".").rpartition(".")[0])
 
 
 def _form(tensor: Tensor) -> Hashable:

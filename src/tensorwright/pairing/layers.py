@@ -15,8 +15,9 @@ from tensorwright.core.layers import Layer
 from tensorwright.core.model import Model
 from tensorwright.core.tensor import Tensor
 from tensorwright.frameworks.pytorch import fold_forget_bias, order_columns
-from tensorwright.pairing.matching import Match, match_units, misplaced
+from tensorwright.pairing.matching import Match, match_units
 from tensorwright.pairing.pairs import Pair, Pairing
+from tensorwright.pairing.places import misplaced
 from tensorwright.pairing.units import DEFAULT_EPSILON, Unit, fold_norm, norm_effect, split_projections, units
 
 _RECURRENT_DEFAULTS = {"reset_after": True, "gate_activation": "sigmoid"}  # all that PyTorch and cuDNN can do
@@ -30,7 +31,9 @@ def layer_by_layer(pairing: Pairing, names: tuple[str, str]) -> None:
         matches = match_units(*sides)
         if not matches:
             return
-        pairing.conflicts += misplaced(matches)
+        pairing.conflicts += misplaced(
+            (a.place, b.place, a.form) for a, b, method in matches if method == "layer values" and not a.is_constant
+        )
         notes: dict[str, None] = {}  # each once, in order
         for side in (0, 1):
             if names[side] in frameworks.CHANNELS_LAST and names[1 - side] not in frameworks.CHANNELS_LAST:

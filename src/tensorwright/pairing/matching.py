@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -34,14 +33,14 @@ def match_units(left: list[Unit], right: list[Unit]) -> list[Match]:
         matches.extend(Match(a, b, method) for ours, theirs in groups(key) for a, b in zip(ours, theirs, strict=False))
 
     # Numbers that start elsewhere or drift make an equal name another layer, so a family must agree as a whole.
-    for ours, theirs in groups(lambda unit: (unit.family, unit.form)):
-        if sorted(unit.numbers for unit in ours) == sorted(unit.numbers for unit in theirs):
-            both = (sorted(units, key=lambda unit: unit.numbers) for units in (ours, theirs))
+    for ours, theirs in groups(lambda unit: (unit.place.family, unit.form)):
+        if sorted(unit.place.numbers for unit in ours) == sorted(unit.place.numbers for unit in theirs):
+            both = (sorted(units, key=lambda unit: unit.place.numbers) for units in (ours, theirs))
             matches.extend(Match(a, b, "layer name") for a, b in zip(*both, strict=True))
     for ours, theirs in groups(lambda unit: unit.form):
         matches.extend(_by_values(ours, theirs))
     in_order(lambda unit: (unit.key, unit.form), "layer name")
-    in_order(lambda unit: (unit.form, unit.part), "layer order")
+    in_order(lambda unit: (unit.form, unit.place.part), "layer order")
     in_order(lambda unit: unit.form, "layer order")
     # What is left differs in shape: a port that forgot to transpose, a layer of another size.
     in_order(lambda unit: (unit.key, unit.form[2]), "layer name")
@@ -67,23 +66,3 @@ def _by_values(ours: list[Unit], theirs: list[Unit]) -> Iterator[Match]:
 
 def _direction(sample: Array) -> Array:
     return sample / (np.linalg.norm(sample) or 1)
-
-
-def misplaced(matches: list[Match]) -> Iterator[str]:
-    """Values find a layer wherever a port put it, so the names must say whether that is the right place."""
-    families = defaultdict(list)
-    for match in matches:
-        a, b = match.left, match.right
-        if match.method != "layer values" or a.is_constant:
-            continue
-        if a.part and b.part and a.part != b.part:
-            yield f"The {a.part} weights of {a.label} are the {b.part} weights of {b.label} in the second file"
-        else:
-            families[a.family, b.family, a.form].append(match)
-    for family in families.values():
-        for first, second in pairwise(sorted(family, key=lambda match: (match.left.numbers, match.right.numbers))):
-            if first.right.numbers > second.right.numbers:
-                yield (
-                    f"{first.left.label} and {second.left.label} are in the opposite order in the second file, "
-                    f"as {first.right.label} and {second.right.label}"
-                )

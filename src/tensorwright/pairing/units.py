@@ -17,10 +17,10 @@ from tensorwright.core.elements import ELEMENTS, Array
 from tensorwright.core.layers import Layer
 from tensorwright.core.tensor import Tensor
 from tensorwright.pairing.fused import PROJECTIONS
+from tensorwright.pairing.places import Place, place
 
 DEFAULT_EPSILON = 1e-5  # PyTorch's, whose state dicts do not record it
 _SAMPLE = 256
-_PARTS = PROJECTIONS | {"output": "(out|o)(_proj)?"}
 _PIECES = {
     "recurrent": re.compile(r"(?P<slot>.*)_(?P<piece>l\d+(_reverse)?)"),
     "attention": re.compile(r"(?P<piece>[a-z]+)_(?P<slot>.*)"),
@@ -46,31 +46,17 @@ class Unit:
         hidden = self.weights.get("weight_hh")
         return self.main.shape, hidden and hidden.shape, self.layer.kind == "batch_norm"
 
-    @property
-    def label(self) -> str:
-        return f"{self.layer.name} {self.piece}".strip() or "the layer"
-
     @cached_property
-    def key(self) -> tuple[str, ...]:
+    def place(self) -> Place:
+        direction = "backward" if "reverse" in self.piece else "forward"
+        return place(
+            self.layer.name, self.piece, direction if self.layer.rnn and self.layer.rnn.bidirectional else None
+        )
+
+    @property
+    def key(self) -> tuple[object, ...]:
         """Its name, whatever the framework's punctuation."""
-        return tuple(re.findall(r"[a-z]+|\d+", self.label.lower()))
-
-    @property
-    def family(self) -> tuple[str, ...]:
-        """The name without its numbers. Keras leaves out the number of the first."""
-        return tuple(word for word in self.key if not word.isdigit())
-
-    @property
-    def numbers(self) -> tuple[int, ...]:
-        return tuple(int(word[:18]) for word in self.key if word.isdigit())
-
-    @cached_property
-    def part(self) -> str | None:
-        """What it does in an attention or a bidirectional layer, where the file says."""
-        if self.layer.rnn:
-            return ("backward" if "reverse" in self.piece else "forward") if self.layer.rnn.bidirectional else None
-        own = self.piece or re.split("[./]", self.layer.name)[-1].lower()
-        return next((part for part, name in _PARTS.items() if re.fullmatch(name, own)), None)
+        return self.place.family, self.place.numbers
 
     @property
     def is_constant(self) -> bool:
@@ -106,7 +92,7 @@ def units(layer: Layer) -> Iterator[Unit]:
 
 def split_projections(own: list[Unit], other: list[Unit]) -> Iterator[Unit]:
     """Cut in three each dense layer that is the other model's query, key and value, stacked."""
-    projections = [unit for unit in other if unit.part in PROJECTIONS and unit.main.ndim == 2]
+    projections = [unit for unit in other if unit.place.part in PROJECTIONS and unit.main.ndim == 2]
     stacked = {(3 * unit.main.shape[0], *unit.main.shape[1:]) for unit in projections}
     endings = {unit.sample.tobytes() for unit in projections}
     whole = {unit.main.shape for unit in other if unit.layer.kind == "dense"}
