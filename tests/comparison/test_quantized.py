@@ -143,3 +143,11 @@ def test_a_scale_that_rounds_everything_to_zero_is_not_faithful(compare, normal)
 def test_int32_biases_with_a_scale(compare):
     codes = {"fc.bias": np.int32([1000, -4000]), "fc.bias_scale": np.float32(0.25)}
     assert compare({"fc.bias": np.float32([250, -1000])}, codes).same
+
+
+def test_the_scales_of_activations_are_not_added_tensors(compare):
+    codes = {"fc.weight": np.int8([[4, -8]]), "fc.weight_scale": np.float32(0.25)}
+    calibrated = codes | {"fc.input_scale": np.float32(0.1)}
+    result = compare(np.float32([[1, -2]]), calibrated)
+    assert (result.same, "fc.input_scale" in result.notes[-1]) == (True, True)
+    assert compare(codes, calibrated)["fc.input_scale"].verdict == "added"

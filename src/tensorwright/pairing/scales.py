@@ -25,15 +25,25 @@ def by_value(model: Model) -> Model:
 
 
 def pass_over_scales(pairing: Pairing) -> None:
-    used = {
+    ours, theirs = map(_scales_used, pairing.models)
+    used = ours | theirs
+    pairing.pass_over("scales that went into the values compared", lambda tensor: tensor.name in used)
+    if bool(ours) != bool(theirs):
+        quantized = set(pairing.sides[not ours].values())
+        pairing.pass_over(
+            "the scales of activations",
+            lambda t: t in quantized and t.size == 1 and t.name.endswith(("_scale", "_zero_point")),
+        )
+
+
+def _scales_used(model: Model) -> set[str]:
+    return {
         part.name
-        for model in pairing.models
         for tensor in model.values()
         if isinstance(tensor.values, Dequantized)
         for part in (tensor.values.quantization.scale, tensor.values.quantization.zero_point)
         if part
     }
-    pairing.pass_over("scales that went into the values compared", lambda tensor: tensor.name in used)
 
 
 def _quantization(model: Model, codes: Tensor) -> Quantization | None:
