@@ -80,6 +80,14 @@ def test_a_crash_is_an_error_that_names_the_runtime_and_the_file(model, faulty):
         tw.verify(model(NET, w=W), **faulty("os.kill(os.getpid(), 9)"))
 
 
+def test_being_terminated_leaves_no_temporary_files(model, faulty, cli, tmp_path, monkeypatch):
+    (tmp_path / "scratch").mkdir()
+    monkeypatch.setenv("TMPDIR", str(tmp_path / "scratch"))
+    python = faulty("os.kill(os.getppid(), 15); sys.stdin.read()")["candidate_python"]
+    cli("verify", model("y = Tanh(x)"), "--candidate", "onnxruntime", "--candidate-python", python, status=143)
+    assert not list((tmp_path / "scratch").iterdir())
+
+
 def test_a_crash_on_one_piece_does_not_end_the_search(model, faulty):
     crash = "if node.op_type == 'Tanh' and node.output[0] in exposed: os.kill(os.getpid(), 9)"
     result = tw.verify(model("a = Elu(x) b = Tanh(a) y = Neg(b)"), **faulty(f"{ELU_IS_RELU}\n{crash}"))

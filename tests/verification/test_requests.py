@@ -48,6 +48,45 @@ def test_empty_outputs_are_no_match(model):
         tw.verify(path, expect={"x": X[0, 0, :0], "y": X[0, 0, :0]})
 
 
+def test_outputs_that_are_nan_throughout_are_no_match(model):
+    with pytest.raises(tw.RequestError, match="no finite value"):
+        tw.verify(model("y = Log(x)"), model("y = Sqrt(x)", file="other.onnx"), inputs={"x": -abs(X)})
+
+
+@pytest.mark.parametrize(("x", "note"), [(X * 0, "is 0.0 throughout"), (X, "NaN on both sides")])
+def test_a_match_that_says_little_says_so(model, x, note):
+    with np.errstate(invalid="ignore"):
+        assert note in tw.verify(model("y = Sqrt(x)"), expect={"x": x, "y": np.sqrt(x)}).notes[0]
+
+
+def test_text_is_no_match_for_numbers(model):
+    assert tw.verify(model("y = Tanh(x)"), expect={"x": X, "y": X.astype(str)}).verdict == "mismatch"
+
+
+def test_places_from_0_fit_a_model_that_counts_from_1(model):
+    path = model("output_1 = Tanh(x) output_2 = Neg(x)", "(float[8] x) => (float[8] output_1, float[8] output_2)")
+    result = tw.verify(path, expect={"x": X[0, 0], "output_0": np.tanh(X[0, 0]), "output_1": -X[0, 0]})
+    assert [output.verdict for output in result.outputs] == ["match", "match"]
+
+
+def test_bare_arrays_and_a_folder_of_one_model_are_taken(model, tmp_path):
+    (tmp_path / "export").mkdir()
+    model("y = Tanh(x)", file="export/model.onnx")
+    np.save(tmp_path / "x.npy", X)
+    np.save(tmp_path / "y.npy", np.tanh(X))
+    assert tw.verify(tmp_path / "export", inputs=tmp_path / "x.npy", expect=tmp_path / "y.npy").verdict == "match"
+
+
+@pytest.mark.parametrize(
+    ("arrays", "message"),
+    [({"y": X}, "hold only y"), ({"x": X * 1j}, "cannot hold"), ({"x": np.array([{}])}, "holds no arrays")],
+)
+def test_inputs_that_are_not_the_models_are_refused(model, tmp_path, arrays, message):
+    np.savez(tmp_path / "inputs.npz", **arrays)
+    with pytest.raises(tw.RequestError, match=message):
+        tw.verify(model("y = Tanh(x)"), inputs=tmp_path / "inputs.npz")
+
+
 def test_a_model_that_draws_random_numbers_is_refused(model):
     with pytest.raises(tw.RequestError, match=r"'y' .* draws random numbers"):
         tw.verify(model("y = RandomNormalLike(x)"), expect={"x": X, "y": X})

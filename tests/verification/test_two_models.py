@@ -69,6 +69,53 @@ def test_float16_weights_are_precision_and_no_fault(model):
     assert (result.verdict, result.precision, result.faults, result.finding) == ("precision", "float16", [], False)
 
 
+@pytest.mark.parametrize(("scores", "verdict"), [("v", "precision"), ("wt", "mismatch")])
+def test_the_float16_rounding_of_boxes_does_not_excuse_wrong_scores(model, scores, verdict):
+    net = "a = MatMul(x, w) s = Sigmoid(a) b = Mul(s, k) c = MatMul(x, v) p = Sigmoid(c) y = Concat<axis=-1>(b, p)"
+    options = {"signature": "(float[2,6,8] x) => (float[2,6,16] y)", "k": np.float32(640)}
+    halves = {"hw": W.astype(np.float16), "hv": WEIGHTS[scores].astype(np.float16)}
+    converted = model(f"w = Cast<to=1>(hw) v = Cast<to=1>(hv) {net}", file="converted.onnx", **halves, **options)
+    result = tw.verify(model(net, w=W, v=V, **options), converted)
+    assert result.verdict == verdict
+    assert [("c" in fault.nodes, fault.cause) for fault in result.faults] == [(True, "weights")] * result.finding
+
+
+def test_a_weight_behind_an_identity_is_still_a_weight(model):
+    net = "shared = Identity(w) a = MatMul(x, shared) y = Tanh(a)"
+    assert found(tw.verify(model(net, w=W), model(net, file="converted.onnx", w=V))) == [(["a"], "weights")]
+
+
+def test_a_lost_output_is_a_mismatch_and_a_further_one_is_mentioned(model):
+    both = model("y = Tanh(x) z = Neg(x)", "(float[2,6,8] x) => (float[2,6,8] y, float[2,6,8] z)")
+    one = model("y = Tanh(x)", file="converted.onnx")
+    assert str(tw.verify(both, one)).startswith("Mismatch: the candidate lacks the output z.")
+    result = tw.verify(one, both)
+    assert (result.verdict, result.notes[0]) == ("match", "Not compared, having no tensor in the reference: z.")
+
+
+def test_renamed_and_reordered_ends_are_paired_by_shape(model):
+    reference = model("y = Tanh(x) z = Neg(s)", "(float[4] x, float[3] s) => (float[4] y, float[3] z)")
+    converted = model("p = Tanh(a) q = Neg(b)", "(float[3] b, float[4] a) => (float[3] q, float[4] p)", "other.onnx")
+    result = tw.verify(reference, converted)
+    assert result.verdict == "match"
+    assert "y with p, z with q" in result.notes[1]
+
+
+def test_numbered_names_that_have_shifted_are_paired_by_position(model):
+    def numbered(a, b):
+        return model(f"y = Sub({a}, {b})", f"(float[4] {a}, float[4] {b}) => (float[4] y)", f"{a}.onnx")
+
+    assert tw.verify(numbered("input_0", "input_1"), numbered("input_1", "input_2")).verdict == "match"
+
+
+def test_a_reproducer_keeps_inputs_that_are_named_like_positions(model, tmp_path):
+    signature = "(float[4] input_0, float[4] input_1) => (float[4] y)"
+    converted = model("y = Add(input_1, input_0)", signature, "converted.onnx")
+    feeds = {"input_0": W[0, :4], "input_1": W[1, :4]}
+    tw.verify(model("y = Sub(input_1, input_0)", signature), converted, inputs=feeds, repro=tmp_path)
+    assert tw.verify(converted, expect=tmp_path / "fault1.npz").verdict == "match"
+
+
 def test_near_ties_may_flip_but_other_indices_may_not(model):
     options = {"signature": "(float[1,200] x) => (int64[1,200] y)", "k": np.float32(3.3)}
     tie = "a = Mul(x, k) b = Div(a, k) c = Concat<axis=0>(x, b) y = ArgMax(c)"
@@ -84,9 +131,9 @@ def test_near_ties_may_flip_but_other_indices_may_not(model):
 def test_the_acoustic_model_gives_zeros_from_its_frame_count_on():
     report = tw.verify(EXAMPLE / "acoustic.onnx", EXAMPLE / "converted.xml").to_json()
     [fault], [output] = report["faults"], report["outputs"]
-    assert (report["verdict"], report["first_index"]) == ("mismatch", 1)
+    assert (report["verdict"], report["first_index"]) == ("mismatch", 100)
     assert (fault["nodes"], fault["cause"], fault["wrong_side"]) == (["sum", "log"], "shape", "candidate")
-    assert (output["zeros_from"], output["equals_axis"]) == (100, 1)
+    assert (output["first_wrong"], output["zeros_from"], output["equals_axis"]) == (1, 100, 1)
 
 
 def test_ir_as_the_reference_blames_no_one_without_proof():

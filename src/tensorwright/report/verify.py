@@ -40,9 +40,11 @@ def _verdict(result: Verification) -> str:
     if result.verdict == "match":
         return f"Match: the reference agrees with the {others}, up to rounding."
     if result.verdict == "precision":
-        return f"No fault: the reference differs from the {others} only as much as {result.precision} explains."
+        return f"No fault found: the reference differs from the {others} only as much as {result.precision} explains."
     located = [fault for fault in result.faults if fault.nodes]
     if not located:
+        if lost := [output.name for output in result.outputs if output.found_shape is None]:
+            return f"Mismatch: the candidate lacks the output {words.listing(lost)}."
         searched = ", and the fault could not be localised" if "candidate" in others else ""
         return f"Mismatch: the reference differs from the {others}{searched}."
     if len(located) > 1:
@@ -94,7 +96,7 @@ def _outputs(page: Page, outputs: list[Output]) -> None:
         rows.append([Styled(f"and {rest:,} more", "dim")])
     page.table(("output", "shape", "verdict", "max error", "of scale"), rows, "<<<>>")
     for output in shown[:3]:
-        if output.verdict == "mismatch":
+        if output.verdict == "mismatch" and output.found_shape is not None:
             page.gap()
             page.say(_onset(output))
 
@@ -107,13 +109,15 @@ def _errors(output: Output) -> list[str]:
 
 def _onset(output: Output) -> str:
     if output.first_position is None:
-        return f"In the {output.against}, {output.name} has the shape {words.shape(output.found_shape)}."
+        return f"In the {output.against}, {output.name} has the shape {words.shape(output.found_shape or ())}."
     text = (
-        f"In {output.name}, {output.wrong:,} of {prod(output.shape):,} values are wrong, the first at flat index "
-        f"{output.first_index}, position [{','.join(map(str, output.first_position))}]."
+        f"In {output.name}, {output.wrong:,} of {prod(output.shape):,} values are wrong. The error starts at flat "
+        f"index {output.first_index}, position [{','.join(map(str, output.first_position))}]."
     )
-    if output.zeros_from is not None:
-        text += f" From flat index {output.zeros_from} on, the {output.against} gives about zero."
     if output.equals_axis is not None:
         text += f" That index equals the length of axis {output.equals_axis}, which points to a wrong shape."
+    if output.zeros_from is not None:
+        text += f" From index {output.zeros_from} on, the {output.against} gives about zero."
+    if output.first_wrong != output.first_index:
+        text += f" Before that it is off too, first at index {output.first_wrong}."
     return text

@@ -17,31 +17,35 @@ from tensorwright.runtimes.process import Arrays
 
 ArraySource: TypeAlias = str | os.PathLike[str] | Mapping[str, Any]
 _FREE_AXIS = 32  # survives five halvings
+_UNNAMED = ("array", "arr_0")  # a bare .npy, and an array that savez was given without a name
 
 
-def load(source: ArraySource) -> Arrays:
+def load(source: ArraySource, kind: str) -> Arrays:
+    """`kind` is "input" or "output": what a lone array with no name is the first of."""
     if isinstance(source, Mapping):
         return {name: np.asarray(value) for name, value in source.items()}
     with formats.read(Path(source)) as file:
-        return {name: np.asarray(tensor) for name, tensor in file.items()}
+        if not file:
+            raise RequestError(" ".join([f"{source} holds no arrays of numbers.", *file.notes]))
+        is_lone = len(file) == 1 and next(iter(file)) in _UNNAMED
+        return {f"{kind}_0" if is_lone else name: np.asarray(tensor) for name, tensor in file.items()}
 
 
 def keys_for(slots: Sequence[Value], arrays: Arrays, kind: str) -> dict[str, str]:
     """The key that each slot has among the arrays, if any: its name, or else `input_0`, `output_1` and so on."""
     names = {slot.name for slot in slots}
-    keys = {}
-    for k, slot in enumerate(slots):
-        if slot.name in arrays:
-            keys[slot.name] = slot.name
-        elif (key := f"{kind}_{k}") in arrays and key not in names:
-            keys[slot.name] = key
-    return keys
+    places = {slot.name: f"{kind}_{k}" for k, slot in enumerate(slots)}
+    if not names <= arrays.keys() and {*places.values()} <= arrays.keys():
+        names -= {*places.values()}  # Keras counts from 1, so its input_1 is then our input_0
+    return {
+        name: name if name in names and name in arrays else place
+        for name, place in places.items()
+        if (name in names and name in arrays) or (place in arrays and place not in names)
+    }
 
 
 def given(model: Model, slots: Sequence[Value], arrays: Arrays) -> Arrays:
     keys = keys_for(slots, arrays, "input")
-    if len(slots) == len(arrays) == 1:  # a bare .npy, or an array that was saved without a name
-        keys = keys or {slots[0].name: next(iter(arrays))}
     for k, slot in enumerate(slots):
         if slot.name not in keys:
             raise RequestError(
@@ -51,17 +55,21 @@ def given(model: Model, slots: Sequence[Value], arrays: Arrays) -> Arrays:
     return {slot.name: fitted(model, slot, arrays[keys[slot.name]]) for slot in slots}
 
 
+def fits(slot: Value, shape: tuple[int, ...]) -> bool:
+    return slot.shape is None or (
+        len(slot.shape) == len(shape)
+        and all(n == found for n, found in zip(slot.shape, shape, strict=True) if _is_fixed(n))
+    )
+
+
 def fitted(model: Model, slot: Value, array: Array) -> Array:
     """An array in the type that an input has, if it has the shape and its values survive."""
-    if slot.shape is not None and (
-        len(slot.shape) != array.ndim
-        or any(_is_fixed(n) and n != found for n, found in zip(slot.shape, array.shape, strict=True))
-    ):
+    if not fits(slot, array.shape):
         raise RequestError(f"{model.path}: the input {slot.name!r} needs the shape {slot.shape}, not {array.shape}")
     dtype = _dtype(model, slot)
     if dtype.hasobject:
         return array
-    if array.dtype.kind not in "OSU":
+    if array.dtype.kind not in "OSUc":
         with np.errstate(all="ignore"):
             converted = array.astype(dtype, order="C")
         if dtype.kind == "f" or np.array_equal(converted, array):

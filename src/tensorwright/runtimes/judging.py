@@ -18,6 +18,8 @@ Drift: TypeAlias = "float | Array"  # a distance; for indices and flags, which o
 
 HUGE = 1e9  # masks hold such values in place of infinity; they must not set the scale for the rest
 _HUGE_ERROR = 0.01
+_SLICE = 8  # fewer values may all be small by chance
+_SLICE_ERROR = 0.25
 
 
 class Precision(NamedTuple):
@@ -68,13 +70,29 @@ def tolerance_of(expected: Array, precision: Precision, drift: Drift) -> float:
     return precision.nudge * scale + min(float(drift), precision.serious * scale) + float(np.finfo(np.float32).tiny)
 
 
+def _ceiling(expected: Array) -> Array:
+    """The most that float16 explains of each value: a share of the scale of any slice that it lies in.
+
+    A detector's scores lie beside boxes in pixels, and the rounding of those would excuse any score.
+    """
+    sizes = np.abs(expected)
+    ceiling = np.array(inf, sizes.dtype)
+    for axis in range(sizes.ndim):
+        others = tuple(k for k in range(sizes.ndim) if k != axis)
+        # A channel that a Relu has all but shut is small, and the rounding before the Relu is not.
+        is_full = np.count_nonzero(sizes, others, keepdims=True) >= max(_SLICE, sizes.size / sizes.shape[axis] / 2)
+        ceiling = np.minimum(ceiling, np.where(is_full, sizes.max(others, keepdims=True), inf))
+    return np.asarray(_SLICE_ERROR * ceiling + tolerance_of(expected, FLOAT32, 0.0))
+
+
 def compare(expected: Array, found: Array, precision: Precision = FLOAT32, drift: Drift = 0.0) -> Gap:
     if expected.shape != found.shape and not expected.size == found.size == 1:  # some runtimes have no scalars
         return Gap(inf)
     found = found.reshape(expected.shape)
     if not is_float(expected) or found.dtype.kind not in "fiub":
         flipped = expected != found
-        return _gap(np.where(flipped & ~np.asarray(drift, bool), inf, 0), inf if flipped.any() else 0, 1)
+        tied = drift if isinstance(drift, np.ndarray) else np.False_
+        return _gap(np.where(flipped & ~tied, inf, 0), inf if flipped.any() else 0, 1)
     with np.errstate(all="ignore"):
         wide = np.result_type(expected, found, np.float32)
         a, b = np.atleast_1d(expected.astype(wide, copy=False), found.astype(wide, copy=False))
@@ -83,6 +101,8 @@ def compare(expected: Array, found: Array, precision: Precision = FLOAT32, drift
         errors[(a == b) | (np.isnan(a) & np.isnan(b))] = 0
         huge = np.isfinite(a) & (np.abs(a) >= HUGE)
         severities = errors / np.where(huge, np.abs(a) * _HUGE_ERROR, tolerance_of(expected, precision, drift))
+        if precision == FLOAT16 and a.size:
+            severities = np.fmax(severities, errors / _ceiling(a))
         counted = ~huge | (severities > 1)
     return _gap(severities, float(errors.max(initial=0, where=counted)), scale_of(expected))
 

@@ -23,7 +23,7 @@ from tensorwright.runtimes.process import Arrays, RunError
 from tensorwright.verification import one_model, rounding, two_models
 from tensorwright.verification.baseline import FEW, Baseline
 from tensorwright.verification.dispute import Dispute
-from tensorwright.verification.outputs import described, paired
+from tensorwright.verification.outputs import described, guessed, has_numbers, paired, weakness
 from tensorwright.verification.results import Output, Verdict, Verification
 from tensorwright.verification.sides import Side
 from tensorwright.verification.trials import Finding, unlocalised
@@ -44,7 +44,7 @@ class Comparison:
         self.findings: list[Finding] = []
         self.dispute: Dispute | None = None
         self._outputs: list[Output] = []
-        self._notes: list[str] = []
+        self._notes = [*candidate.notes] if candidate else []
         self._rounding: str | None = None
 
     def with_recording(self, arrays: Arrays, origin: str) -> None:
@@ -66,13 +66,7 @@ class Comparison:
     def with_candidate(self) -> None:
         reference, candidate = self.reference, self.candidate
         assert candidate
-        ours, theirs = ([*side.outputs(self.f32)] for side in (reference, candidate))
-        partners = paired(ours, theirs)
-        if not partners:
-            raise RequestError(
-                f"nothing to compare: {reference.model.path} gives the tensors {ours}, and {candidate.model.path} "
-                f"gives {theirs}; they need the same names, or the same number"
-            )
+        partners = self._partners(candidate)
 
         def found(f32: bool) -> Arrays:
             return {name: candidate.outputs(f32)[other] for name, other in partners.items()}
@@ -87,7 +81,10 @@ class Comparison:
             self.findings[:0] = _search(self.dispute)
 
     def result(self, notes: list[str]) -> Verification:
-        runtimes = [side.runtime for side in (self.reference, self.candidate) if side]
+        sides = [side for side in (self.reference, self.candidate) if side]
+        if not self.findings and any(side.stored.name == self._rounding for side in sides):
+            notes = [f"A fault as small as the rounding of {self._rounding} would pass too.", *notes]
+        runtimes = [side.runtime for side in sides]
         return Verification(
             self.reference.summary(),
             self.candidate.summary() if self.candidate else None,
@@ -98,6 +95,25 @@ class Comparison:
             self._notes + notes,
         )
 
+    def _partners(self, candidate: Side) -> dict[str, str]:
+        """Each output's name in the candidate. One that the candidate has lost is a fault."""
+        ours, theirs = self.reference.outputs(self.f32), candidate.outputs(self.f32)
+        partners = paired([*ours], [*theirs], lambda a, b: ours[a].shape == theirs[b].shape)
+        lost, extra = [x for x in ours if x not in partners], [x for x in theirs if x not in partners.values()]
+        if not partners or (lost and extra):
+            raise RequestError(
+                f"cannot pair the outputs: {self.reference.model.path} gives the tensors {[*ours]}, and "
+                f"{candidate.model.path} gives {[*theirs]}; they need the same names, or the same number"
+            )
+        self._notes += guessed("outputs", partners) if len(ours) > 1 else []
+        if extra:
+            self._notes.append(f"Not compared, having no tensor in the reference: {', '.join(extra)}.")
+        if lost:
+            self._outputs += [Output(x, "candidate", "mismatch", ours[x].shape, None, inf, inf, 0) for x in lost]
+            detail = f"The candidate has no output {', '.join(lost)}. If that is meant, name the candidate first."
+            self.findings.append(unlocalised(detail, "shape", "candidate"))
+        return partners
+
     def _judge(
         self,
         against: Literal["candidate", "recording"],
@@ -107,9 +123,13 @@ class Comparison:
     ) -> _Judgement:
         """`stored` is the coarsest type in the files, and `chosen` the coarsest that a runtime chose to compute in."""
         expected = self.reference.outputs
-        if not any(expected(self.f32)[name].size for name in found(self.f32)):
-            raise RequestError(f"the outputs of {self.reference.model.path} are empty on these inputs; pass others")
-        if missing := [output.name for output in self.reference.graph.outputs if output.name not in found(self.f32)]:
+        if not any(has_numbers(expected(self.f32)[name]) or has_numbers(x) for name, x in found(self.f32).items()):
+            raise RequestError(
+                f"nothing to compare: the outputs of {self.reference.model.path} are empty or have no finite value "
+                "on these inputs; pass others with --inputs"
+            )
+        judged = {*found(self.f32), *(output.name for output in self._outputs if output.against == against)}
+        if missing := [output.name for output in self.reference.graph.outputs if output.name not in judged]:
             self._notes.append(f"Not compared, having no tensor in the {against}: {', '.join(missing)}.")
         plain = {name: compare(expected(self.f32)[name], value) for name, value in found(self.f32).items()}
         judgement = _Judgement(plain, FLOAT32, self.f32)
@@ -126,6 +146,7 @@ class Comparison:
             self._outputs.append(described(name, against, verdict, a, b, gap))
             if verdict == "precision":
                 self._rounding = judgement.precision.name
+            self._notes += [] if gap.wrong else weakness(name, a)
             if not gap.wrong and not is_float(a) and (flips := (a != b).sum()):
                 self._notes.append(f"{flips:,} values of {name} differ, each at a near tie that rounding decides.")
         return judgement

@@ -119,11 +119,19 @@ class _Folding(NamedTuple):
 
 def _weights(side: Side, node: Node) -> list[Array]:
     """A node's stored floats, with a transposition that it applies itself carried out."""
-    tensors = [side.model[name] for name in node.inputs if name in side.model]
+    names = [_origin(side, name) for name in node.inputs]
+    tensors = [side.model[name] for name in names if name in side.model]
     weights = [np.asarray(tensor, np.float32) for tensor in tensors if tensor.element.kind == "float" and tensor.size]
     if weights and weights[0].ndim > 1 and (node.attributes.get("transB") or node.attributes.get("transpose_b")):
         weights[0] = weights[0].swapaxes(-1, -2)
     return weights
+
+
+def _origin(side: Side, name: str) -> str:
+    """Exporters hand on a weight that two layers share through an Identity, and a narrowed one through a Cast."""
+    while (node := side.topology.producer.get(name)) and node.op in ("Identity", "Cast", "Convert") and node.inputs:
+        name = node.inputs[0]
+    return name
 
 
 def _changed_attributes(node: Node, twin: Node) -> list[str]:

@@ -55,7 +55,7 @@ def verify(
                     f"nothing to compare: both sides are {first.path} on {runtimes[0]}; "
                     "name a second model, --expect, or another --candidate or --candidate-python"
                 )
-        recording = None if expect is None else feeding.load(expect)
+        recording = None if expect is None else feeding.load(expect, "output")
         feeds, notes = _feeds(first, inputs, recording, shapes or {}, seed)
         # onnx takes as long to import as a runtime does to start, so it waits until they are under way.
         require("onnx", "onnx")
@@ -82,6 +82,11 @@ def _opened(path: PathLike, stack: ExitStack) -> Model:
             f"{path} is in the format {model.format}, and verify runs ONNX and OpenVINO IR; "
             "convert it, or compare weights with `diff`"
         )
+    # A runtime wants the graph's own file, where we also open its folder or its .bin.
+    if model.path.is_dir():
+        model.path = next(file for file in model.files if file.is_file())
+    if model.format == "openvino" and model.path.suffix == ".bin":
+        model.path = model.path.with_suffix(".xml")
     return model
 
 
@@ -97,7 +102,7 @@ def _feeds(
     if shapes and (inputs is not None or recording is not None):
         raise RequestError("--shape is for random inputs; leave it out when the inputs are given")
     if inputs is not None:
-        return feeding.given(model, slots, feeding.load(inputs)), []
+        return feeding.given(model, slots, feeding.load(inputs, "input")), []
     if recording is not None:
         if len(feeding.keys_for(slots, recording, "input")) < len(slots):
             raise RequestError("--expect needs the inputs that gave those outputs; pass --inputs")

@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from zipfile import ZipFile
 
 import numpy as np
 
 from tensorwright.core.errors import RequestError
+from tensorwright.runtimes.process import Arrays
 from tensorwright.storage.output import Outputs
 from tensorwright.verification.dispute import Dispute
 from tensorwright.verification.trials import Finding
@@ -34,16 +36,20 @@ def save(folder: Path, outputs: Outputs, dispute: Dispute | None, findings: Sequ
             model, data = _paths(folder, number)
             piece = cutter.standalone(evidence.piece, dispute.baseline.values)
             outputs.stage(model).write_bytes(piece.SerializeToString())
-            # By position, since a name such as "file" would be taken for an option of savez.
-            arrays = {f"input_{k}": value for k, value in enumerate(evidence.piece.inputs.values())}
-            if finding.recorded:
-                arrays["output_0"] = evidence.found
-            with outputs.stage(data).open("wb") as file:
-                np.savez(file, **arrays)  # type: ignore[arg-type]
+            arrays = evidence.piece.inputs | ({evidence.output: evidence.found} if finding.recorded else {})
+            _save_arrays(outputs.stage(data), arrays)
             command = ["tensorwright", "verify", str(model), *(["--inputs", str(data)] if arrays else [])]
             command += ["--expect", str(data)] if finding.recorded else []
             finding.fault.repro = command + _options(dispute, finding.recorded)
     return True
+
+
+def _save_arrays(path: Path, arrays: Arrays) -> None:
+    """savez would take a name such as "file" for its own option."""
+    with ZipFile(path, "w") as archive:
+        for name, value in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.save(member, value)
 
 
 def _paths(folder: Path, number: int) -> tuple[Path, Path]:

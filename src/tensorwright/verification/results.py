@@ -30,14 +30,16 @@ class Output:
     against: Literal["candidate", "recording"]
     verdict: Verdict
     shape: tuple[int, ...]
-    found_shape: tuple[int, ...]
+    found_shape: tuple[int, ...] | None  # None if the candidate lacks this output
     max_abs: float
     relative: float  # `max_abs` as a share of the reference's largest value
     wrong: int  # how many values are beyond tolerance
-    first_index: int | None = None  # flat, in C order
+    # Where the error starts, flat and in C order: `zeros_from` if that run is most of the error, else `first_wrong`.
+    first_index: int | None = None
     first_position: tuple[int, ...] | None = None
+    first_wrong: int | None = None  # the flat index of the first value beyond tolerance
     zeros_from: int | None = None  # the flat index from which all that was found is about zero, and should not be
-    # An axis whose length is `zeros_from`, or else `first_index`: a count of rows was taken for a count of values.
+    # An axis whose length is `first_index`: a count of rows was taken for a count of values.
     equals_axis: int | None = None
 
 
@@ -53,6 +55,11 @@ class Fault:
 
 @dataclass
 class Verification(Result):
+    """What `verify` found: a `verdict` over all the `outputs` and, for a mismatch, the `faults` behind it.
+
+    `candidate` is None when the reference was held only to recorded outputs. `notes` say what limits the verdict.
+    """
+
     command: ClassVar[str] = "verify"
 
     reference: Run

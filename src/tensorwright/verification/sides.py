@@ -12,10 +12,10 @@ from typing import Self
 from tensorwright.core.errors import RequestError
 from tensorwright.core.model import Model
 from tensorwright.editing.cutting import Cutter, Piece
-from tensorwright.runtimes.inputs import fitted
+from tensorwright.runtimes.inputs import fits, fitted
 from tensorwright.runtimes.judging import FLOAT32, INT8, PRECISIONS, Precision, coarsest
 from tensorwright.runtimes.process import Arrays, Runtime, in_batches
-from tensorwright.verification.outputs import paired
+from tensorwright.verification.outputs import guessed, paired
 from tensorwright.verification.results import Role, Run
 from tensorwright.verification.topology import Topology
 
@@ -24,11 +24,12 @@ _CAST_TO = {10: "float16", 16: "bfloat16", "f16": "float16", "bf16": "bfloat16"}
 
 
 class Side:
-    def __init__(self, role: Role, model: Model, runtime: Runtime, inputs: Arrays, cutter: Cutter | None) -> None:
-        """`cutter` is None for OpenVINO IR, which we run and look into but do not cut."""
+    def __init__(self, role: Role, model: Model, runtime: Runtime, feeds: Arrays, cutter: Cutter | None) -> None:
+        """`feeds` are the reference's. `cutter` is None for OpenVINO IR, which we run and look into but do not cut."""
         if cutter is None and runtime.name != "openvino":
             raise RequestError(f"{model.path} is OpenVINO IR, which {runtime} cannot run; pass --{role} openvino")
-        self.role, self.model, self.runtime, self.inputs, self.cutter = role, model, runtime, inputs, cutter
+        self.role, self.model, self.runtime, self.cutter = role, model, runtime, cutter
+        self.inputs, self.notes = _handed_on(feeds, model)
         self.graph = model.graphs[0]
         self.default = FLOAT32  # what the runtime chose to compute in, once it has been left to choose
         self._outputs: dict[bool, Arrays] = {}
@@ -99,11 +100,9 @@ class Side:
         return Run(self.model.path, str(self.runtime), self.default.name)
 
     def _compile(self, f32: bool, expose: dict[str, tuple[str, int]]) -> str:
-        path, outputs = self.model.path, [output.name for output in self.graph.outputs]
-        if self.cutter is not None:
-            return self.runtime.compile(self.cutter.whole(), self.inputs, outputs, f32=f32)
-        graph = path.with_suffix(".xml") if path.suffix == ".bin" else path
-        return self.runtime.compile(graph, self.inputs, outputs, f32=f32, expose=expose)
+        path = self.cutter.whole() if self.cutter else self.model.path
+        outputs = [output.name for output in self.graph.outputs]
+        return self.runtime.compile(path, self.inputs, outputs, f32=f32, expose=expose)
 
 
 def prepare(models: Sequence[Model], runtimes: Sequence[Runtime], feeds: Arrays, stack: ExitStack) -> list[Side]:
@@ -114,17 +113,20 @@ def prepare(models: Sequence[Model], runtimes: Sequence[Runtime], feeds: Arrays,
         cutter = sides[0].cutter if sides and model is models[0] else None
         if cutter is None and model.format == "onnx":
             cutter = Cutter(model.path, Path(stack.enter_context(TemporaryDirectory(prefix="tensorwright-"))))
-        sides.append(Side(role, model, runtime, _handed_on(feeds, models[0], model), cutter))
+        sides.append(Side(role, model, runtime, feeds, cutter))
     return sides
 
 
-def _handed_on(feeds: Arrays, source: Model, model: Model) -> Arrays:
-    """The reference's inputs, under the names and in the types that another model has for them."""
-    slots = model.graphs[0].inputs
-    names = paired([slot.name for slot in slots], list(feeds))
+def _handed_on(feeds: Arrays, model: Model) -> tuple[Arrays, list[str]]:
+    """The reference's inputs, under the names and in the types that a model has for them, and what to say of that."""
+    slots = {slot.name: slot for slot in model.graphs[0].inputs}
+    names = paired(list(slots), list(feeds), lambda ours, theirs: fits(slots[ours], feeds[theirs].shape))
     if len(names) < len(slots):
         raise RequestError(
-            f"{model.path} takes {[slot.name for slot in slots]}, and {source.path} takes {list(feeds)}; "
+            f"{model.path} takes {list(slots)}, and the reference takes {list(feeds)}; "
             "they need the same names, or the same number"
         )
-    return {slot.name: fitted(model, slot, feeds[names[slot.name]]) for slot in slots}
+    notes = guessed("inputs", names) if len(feeds) > 1 else []
+    if unused := [name for name in feeds if name not in names.values()]:
+        notes.append(f"The candidate does not take {', '.join(unused)}.")
+    return {name: fitted(model, slot, feeds[names[name]]) for name, slot in slots.items()}, notes
