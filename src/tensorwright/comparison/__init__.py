@@ -9,7 +9,7 @@ from tensorwright import frameworks
 from tensorwright.comparison import ordering, series, training
 from tensorwright.comparison.figures import EXACT, Tolerance
 from tensorwright.comparison.results import VERDICTS, Diff, GraphChange, Verdict
-from tensorwright.comparison.rows import measure_tracks, row_of
+from tensorwright.comparison.rows import measure_tracks, rows_of
 from tensorwright.comparison.tracks import Track, follow
 from tensorwright.core.errors import RequestError
 from tensorwright.core.model import Model
@@ -85,7 +85,7 @@ def _compare(models: list[Model], only: Sequence[str], tolerance: Tolerance, res
         tracks = _selected(tracks, only)
     figures = measure_tracks(tracks, tolerance)
     result.files = [model.path for model in models]
-    result.tensors = [row_of(track, own, models) for track, own in zip(tracks, figures, strict=True)]
+    result.tensors = rows_of(tracks, figures, models)
     result.across_frameworks = any(pairing.across_frameworks for pairing in pairings)
     result.conflicts = list(dict.fromkeys(conflict for pairing in pairings for conflict in pairing.conflicts))
     result.notes += dict.fromkeys(note for pairing in pairings for note in pairing.notes)

@@ -12,9 +12,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tensorwright.comparison.glance import looks_regular
 from tensorwright.comparison.segments import Segments
 from tensorwright.core.blocks import scratch
 from tensorwright.core.elements import Array, Element
+from tensorwright.core.floats import epsilon
 from tensorwright.core.widening import widen
 
 _SMALLEST, _LARGEST = 1e-14, 1e15  # magnitudes whose squares a block of float32 can add up
@@ -49,15 +51,13 @@ class Change(NamedTuple):
     l2: float = 0.0
     max_abs: float = 0.0
     gained: int = 0  # NaNs and infinities that were not there before
-    sample: tuple[Sequence[float], Sequence[float]] = ((), ())  # a few values before and after
+    regular: bool = True  # False once a few values have ruled out a shift, a scale and a rounding
 
     @staticmethod
     def total(parts: Sequence[Change]) -> Change:
-        changed, l2s, peaks, gained, samples = zip(*parts, strict=True)
-        sample = next((sample for sample in samples if sample[0]), samples[0])
-        if any(map(isnan, peaks)):
-            return Change(sum(changed), nan, nan, sum(gained), sample)
-        return Change(sum(changed), hypot(*l2s), max(peaks), sum(gained), sample)
+        changed, l2s, peaks, gained, regular = zip(*parts, strict=True)
+        l2, peak = (nan, nan) if any(map(isnan, peaks)) else (hypot(*l2s), max(peaks))
+        return Change(sum(changed), l2, peak, sum(gained), all(regular))
 
 
 SAME = Change()
@@ -128,10 +128,11 @@ def changes(a: Block, b: Block, segments: Segments, tolerance: Tolerance) -> lis
     x, y = a.numbers, b.numbers
     gap = np.subtract(y, x, out=scratch("gap", x.dtype if x.itemsize >= y.itemsize else y.dtype, len(x)))
     beyond = counts if tolerance == EXACT else segments.counts(_is_beyond(np.abs(gap), x, tolerance))
+    error = max(epsilon(a.element), epsilon(b.element))
     samples = zip(segments.samples(x), segments.samples(y), strict=True)
     figures = zip(counts, beyond, segments.squares(gap), segments.peaks(gap), samples, segments.slices, strict=True)
     return [
-        Change(changed, sqrt(squares), peak, 0, sample)
+        Change(changed, sqrt(squares), peak, 0, looks_regular(*sample, error))
         if _SMALLEST < peak < _LARGEST
         else (_careful_change(a, b, part, tolerance) if count else SAME)
         for count, changed, squares, peak, sample, part in figures

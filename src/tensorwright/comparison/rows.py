@@ -9,6 +9,7 @@ from tensorwright.comparison.measuring import measure
 from tensorwright.comparison.results import Relation, TensorDiff
 from tensorwright.comparison.tracks import Track
 from tensorwright.comparison.verdicts import judge
+from tensorwright.core import blocks
 from tensorwright.core.model import Model
 from tensorwright.core.tensor import Tensor
 
@@ -36,12 +37,19 @@ def measure_tracks(tracks: Sequence[Track], tolerance: Tolerance) -> list[Figure
     return figures
 
 
-def row_of(track: Track, figures: Figures, models: Sequence[Model]) -> TensorDiff:
+def rows_of(tracks: Sequence[Track], figures: Sequence[Figures], models: Sequence[Model]) -> list[TensorDiff]:
+    """Confirming a relation reads a tensor again, so threads share the large ones. The small would only contend."""
+    large = [k for k, track in enumerate(tracks) if track.first.size > blocks.BLOCK]
+    rows = dict(zip(large, blocks.run(lambda k: _row(tracks[k], figures[k], models), large), strict=True))
+    return [rows.get(k) or _row(track, figures[k], models) for k, track in enumerate(tracks)]
+
+
+def _row(track: Track, figures: Figures, models: Sequence[Model]) -> TensorDiff:
     row = judge(track, *figures)
     if row.verdict in ("added", "removed", "nonfinite"):
         return row
     steps = [k for k, change in enumerate(figures.changes) if change is None or change.changed]
-    if not steps and row.dtypes[0] != row.dtypes[-1] and not track.recomputed:
+    if not steps and row.dtypes[0] != row.dtypes[-1] and not (track.recomputed or any(s.max_abs for s in row.steps)):
         row.relation, row.detail = "cast", f"cast to {row.dtypes[-1]}, without loss"
     elif len(steps) == 1 and (found := _explain(track, figures, steps[0], models)):
         row.relation, row.detail = found.kind, f"{row.detail}: {found.words}" if row.detail else found.words

@@ -23,6 +23,9 @@ class Track:
     def runs(self) -> Iterator[tuple[int, Sequence[Tensor]]]:
         """Each stretch of files in which it has one shape, with the index of the first."""
         shapes = [tensor and tensor.shape for tensor in self.tensors]
+        if shapes.count(shapes[0]) == len(shapes):
+            yield 0, self.tensors  # type: ignore[misc]  # the usual case, spared a copy
+            return
         start = 0
         for shape, group in groupby(shapes):
             stop = start + len(list(group))
@@ -64,6 +67,7 @@ def _two_files(pairing: Pairing) -> list[Track]:
         Track([p.left, p.right], p.method, (p.left_sources, p.right_sources), p.recomputed) for p in pairing.pairs
     ]
     tracks += [Track([tensor, None], sources=((name,), ())) for name, tensor in pairing.left.items()]
+    pairing.pairs.clear()
     position = {name: k for k, name in enumerate(pairing.models[0])}
     tracks.sort(key=lambda track: position.get(track.sources[0][0], len(position)))
     return tracks + [Track([None, tensor]) for tensor in pairing.right.values()]

@@ -24,6 +24,7 @@ def precision(element: Element) -> Precision:
     return Precision(int(fields[2]), 1 - bias)
 
 
+@cache
 def epsilon(element: Element) -> float:
     """The gap between 1 and the next number; 0 for a type that does not round."""
     return 2.0 ** -precision(element).mantissa if element.kind == "float" else 0.0

@@ -1,7 +1,6 @@
 """Relations that hold element by element: a cast, a scale, a shift."""
 
-from collections.abc import Callable, Sequence
-from math import frexp, isfinite
+from collections.abc import Callable
 from typing import TypeAlias
 
 import numpy as np
@@ -23,32 +22,14 @@ _NARROWER = tuple(ELEMENTS[name] for name in ("bfloat16", "float16", "float32"))
 def explain(a: Tensor, b: Tensor, change: Change) -> Relation | None:
     if a.element is not b.element and (found := cast(a, b)):
         return found
-    error = max(epsilon(a.element), epsilon(b.element))
-    xs, ys = change.sample
-    if a.size < _FEWEST or not _is_plausible(xs, ys, error):
+    if a.size < _FEWEST or not change.regular:
         return None
+    error = max(epsilon(a.element), epsilon(b.element))
     x, y = _sample(a, b)
     if len(np.unique(x)) < 2:
         return None
     with np.errstate(all="ignore"):
         return _shifted(a, b, x, y, error) or _scaled(a, b, x, y, error) or _rounded(a, b, x, y)
-
-
-def _is_plausible(xs: Sequence[float], ys: Sequence[float], error: float) -> bool:
-    """A look at the few values that the comparison kept, in plain Python: most tensors go no further."""
-    x0 = max(xs, key=abs, default=0.0)
-    if not x0 or not isfinite(x0):
-        return True
-    y0 = ys[xs.index(x0)]
-    shift, scale, slack = y0 - x0, y0 / x0, 4 * error * (abs(x0) + abs(y0))
-    bits = 2.0**11 if error > 1e-10 else 2.0**24
-    shifted, scaled, rounded = shift != 0, abs(shift) > slack / 2, error < 1e-6
-    for x, y in zip(xs, ys, strict=True):
-        # Each test is for a clear failure, so that a NaN rules nothing out.
-        shifted = shifted and not abs(y - x - shift) > slack
-        scaled = scaled and not abs(y - x * scale) > slack
-        rounded = rounded and not frexp(y)[0] * bits % 1 > 0
-    return shifted or scaled or rounded
 
 
 def _sample(a: Tensor, b: Tensor) -> tuple[Array, Array]:
