@@ -70,3 +70,28 @@ def test_what_does_not_fit_has_an_obstacle_or_is_left_out(tmp_path, op, shapes, 
     (tmp_path / "model.onnx").write_bytes(proto.SerializeToString())
     with tw.open(tmp_path / "model.onnx") as model:
         assert [obstacle in layer.obstacle for layer in model.layers] == ([True] if obstacle else [])
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_groups_are_recorded(tmp_path):
+    import torch
+
+    layers, _ = exported(tmp_path / "model.onnx", torch.nn.Conv1d(6, 6, 2, groups=3), torch.zeros(1, 6, 4))
+    assert layers[0].settings["groups"] == 3
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_learned_initial_state_is_a_weight(tmp_path):
+    import torch
+
+    class Primed(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.gru, self.h0 = torch.nn.GRU(4, 3), torch.nn.Parameter(torch.rand(1, 2, 3))
+
+        def forward(self, x):
+            return self.gru(x, self.h0)[0]
+
+    exported(tmp_path / "model.onnx", Primed(), torch.zeros(5, 2, 4))
+    with tw.open(tmp_path / "model.onnx") as model:
+        assert model["h0"].role == "weight"

@@ -105,6 +105,8 @@ def _convolution(kind: LayerKind, node: Node, weights: Weights) -> Layer:
     if node.attributes.get("channel_last"):
         kernel = transpose(kernel, (0, kernel.ndim - 1, *range(1, kernel.ndim - 1)))
     layer = _layer(kind, kernel, weights.get("b"))
+    if "group" in node.attributes:
+        layer.settings["groups"] = node.attributes["group"]
     if "channel_last" not in node.attributes:
         layer.notes.append("No graph says where its channels are, so they are taken to be first, nnabla's default.")
     return layer

@@ -24,7 +24,8 @@ class _Wiring:
     """Who makes and who takes each value, and which values are weights. A view keeps its stored tensor's name."""
 
     def __init__(self, model: Model, graph: Graph) -> None:
-        self.weights = {name: t for name, t in model.items() if t.element.kind == "float" and t.role != "constant"}
+        floats = (t for t in model.values() if t.element.kind == "float" and not t.quantization)  # fp8 may be codes
+        self.weights = {t.name: t for t in floats if t.role != "constant"}
         self.producers: dict[str, Node] = {}
         self.consumers: dict[str, list[Node]] = {}
         for node in graph.walk():
@@ -35,7 +36,9 @@ class _Wiring:
                 self._see_through(node, weight)
 
     def _see_through(self, node: Node, weight: Tensor) -> None:
-        if node.op == "Identity" or (node.op == "Cast" and node.attributes.get("to") in _FLOAT_TYPES):
+        if node.op in ("Identity", "DequantizeLinear") or (
+            node.op == "Cast" and node.attributes.get("to") in _FLOAT_TYPES
+        ):
             self.weights[node.outputs[0]] = weight
         elif node.op == "Transpose":
             with suppress(ValueError):
@@ -111,7 +114,14 @@ def _dense(node: Node, wiring: _Wiring) -> Layer:
 
 
 def _convolution(kind: LayerKind, node: Node, wiring: _Wiring) -> Layer:
-    return _layer(node, kind, wiring.slots(node, "weight", "bias"))
+    layer = _layer(node, kind, wiring.slots(node, "weight", "bias"))
+    layer.settings["groups"] = node.attributes.get("group", 1)
+    return layer
+
+
+def _of_codes(read: Callable[[Node, _Wiring], Layer], slot: int, node: Node, wiring: _Wiring) -> Layer:
+    """An op on integers. It is a layer only in a model whose codes stand for their values, as in `diff`."""
+    return read(replace(node, inputs=(node.inputs[0], node.inputs[slot])), wiring)
 
 
 def _norm(kind: LayerKind, node: Node, wiring: _Wiring) -> Layer:
@@ -128,6 +138,18 @@ def _spelt_out_norm(node: Node, wiring: _Wiring) -> Layer:
         raise ValueError(f"{node.name} does not end a norm")
     node = replace(node, op="LayerNormalization", inputs=(value, scale, wiring.bias(node, weight.size)))
     return _layer(node, "layer_norm", wiring.slots(node, "weight", "bias"))
+
+
+def _instance_norm(node: Node, wiring: _Wiring) -> Layer:
+    """PyTorch exports a group norm as one of ones and zeros, a Reshape, Mul by its weight and Add of its bias."""
+    chain = [node]
+    for op in ("Reshape", "Mul", "Add"):
+        chain += [user for user in wiring.consumers.get(chain[-1].outputs[0], ()) if user.op == op][:1]
+    if len(chain) < 4 or not all(wiring.weight(step, 1) for step in chain[2:]):
+        return _norm("layer_norm", node, wiring)
+    layer = _norm("layer_norm", replace(node, inputs=("", chain[2].inputs[1], chain[3].inputs[1])), wiring)
+    layer.weights, layer.sources = _flat(layer.weights), (*layer.sources, *node.inputs[1:])
+    return layer
 
 
 def _embedding(node: Node, wiring: _Wiring) -> Layer:
@@ -174,14 +196,18 @@ def _recurrent(node: Node, wiring: _Wiring) -> Layer:
     return layer
 
 
-_NORMS = ("LayerNormalization", "GroupNormalization", "InstanceNormalization", "RMSNormalization")
+_NORMS = ("LayerNormalization", "GroupNormalization", "RMSNormalization")
 _READERS: dict[str, Callable[[Node, _Wiring], Layer]] = {
     "Gemm": _dense,
     "MatMul": _dense,
+    "MatMulInteger": partial(_of_codes, _dense, 1),
+    "QLinearMatMul": partial(_of_codes, _dense, 3),
+    "ConvInteger": partial(_of_codes, partial(_convolution, "conv"), 1),
     "Conv": partial(_convolution, "conv"),
     "ConvTranspose": partial(_convolution, "conv_transpose"),
     "BatchNormalization": partial(_norm, "batch_norm"),
     **dict.fromkeys((*_NORMS, "SimplifiedLayerNormalization"), partial(_norm, "layer_norm")),
+    "InstanceNormalization": _instance_norm,
     "Mul": _spelt_out_norm,
     "Gather": _embedding,
     "PRelu": _prelu,

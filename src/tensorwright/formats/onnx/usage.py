@@ -67,7 +67,9 @@ def _role(tensor: Tensor, uses: Uses, is_literal: bool) -> Role:
     # One number is a weight only as an initializer that is added: the bias of a layer with one output.
     if tensor.size <= 1 and (is_literal or not tensor.ndim or not any(node.op == "Add" for node, _ in uses)):
         return "constant"
-    is_setting = uses and all(node.op in _UNLEARNED or node.op in ("LSTM", "GRU", "RNN") for node, _ in uses)
+    # A recurrent layer's initial state is learned if it has a name of its own, and exporters fill in the others.
+    is_filler = is_literal or tensor.name.startswith(("/", "onnx::", "val_")) or tensor.name.isdigit()
+    is_setting = uses and all(n.op in _UNLEARNED or (is_filler and n.op in ("LSTM", "GRU", "RNN")) for n, _ in uses)
     return "constant" if is_setting else "weight"
 
 

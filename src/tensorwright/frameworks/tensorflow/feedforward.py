@@ -142,4 +142,9 @@ def _norm(scope: str, parts: Parts) -> Layer | None:
     named = _STATELESS_NORM.search(_leaf(scope))
     if not named or parts.keys() != {"gamma", "beta"}:
         return None
-    return replace(_layer(scope, "layer_norm", weights), origin=f"{(named[1] or 'layer').title()}Norm")
+    layer = replace(_layer(scope, "layer_norm", weights), origin=f"{(named[1] or 'layer').title()}Norm")
+    if layer.origin == "LayerNorm":
+        layer.notes.append(
+            "Check the axes of each layer norm: tf.contrib's takes all but the batch's, and PyTorch's only the last."
+        )
+    return layer
