@@ -3,7 +3,8 @@
 import json
 import re
 from itertools import groupby, pairwise
-from typing import Any
+from sys import intern
+from typing import Any, TypeAlias
 
 from tensorwright.core import limits
 from tensorwright.core.elements import ELEMENTS
@@ -31,6 +32,7 @@ DTYPES = {
     **{f"U{bits}": f"uint{bits}" for bits in (8, 16, 32, 64)},
 }
 FRAMEWORKS = {"pt": "pytorch", "tf": "tensorflow", "flax": "flax"}
+Entry: TypeAlias = tuple[str, tuple[int, ...], int, int]  # type, shape, first byte, end
 _AFTER_A_NUMBER = re.compile(r"(?<=\d)[./]")
 
 
@@ -44,7 +46,7 @@ def read(probe: Probe) -> Model:
     length = int.from_bytes(source.read(0, 8), "little")
     limits.check_header(source.name, length)
     source.check_range(8, length, "its header")
-    header = json.loads(source.read(8, length))
+    header = json.loads(source.read(8, length).decode(), object_hook=_compact)
     stated = header.pop("__metadata__", None) or {}
     tensors = [_tensor(name, entry, source, 8 + length) for name, entry in header.items()]
     spare = source.size - 8 - length - _bytes_used(header, source)
@@ -68,6 +70,12 @@ def read(probe: Probe) -> Model:
     )
 
 
+def _compact(table: dict[str, Any]) -> Any:
+    """Each entry becomes a tuple as it is parsed: 100,000 dicts of lists would take more room than the tensors."""
+    offsets = table.get("data_offsets")
+    return (intern(table["dtype"]), tuple(table["shape"]), *offsets) if type(offsets) is list else table
+
+
 def _in_model_order(tensors: list[Tensor]) -> bool:
     """The library sorts by type and then as text, layer 10 before layer 2. Its first releases scattered the blocks."""
     if all(a.name < b.name or a.element is not b.element for a, b in pairwise(tensors)):
@@ -76,24 +84,25 @@ def _in_model_order(tensors: list[Tensor]) -> bool:
     return len(runs) <= 2 * len(set(runs))
 
 
-def _tensor(name: str, entry: dict[str, Any], source: Source, base: int) -> Tensor:
-    if entry["dtype"] not in DTYPES:
-        raise FormatError(f"{source.name}: tensor {name!r} has the unknown type {entry['dtype']!r}")
-    element, (start, stop) = ELEMENTS[DTYPES[entry["dtype"]]], entry["data_offsets"]
+def _tensor(name: str, entry: Entry, source: Source, base: int) -> Tensor:
+    dtype, shape, start, stop = entry
+    if dtype not in DTYPES:
+        raise FormatError(f"{source.name}: tensor {name!r} has the unknown type {dtype!r}")
+    element = ELEMENTS[DTYPES[dtype]]
     describe = packed if element.bits < 8 else stored
-    tensor = describe(name, entry["shape"], element, source, base + start, role=role_by_name(name))
+    tensor = describe(name, shape, element, source, base + start, role=role_by_name(name))
     if type(start) is not int or start < 0 or stop - start != (tensor.size * element.bits + 7) // 8:
         raise FormatError(f"{source.name} is damaged: bytes {start} to {stop} do not fit {tensor!r}")
     return tensor
 
 
-def _bytes_used(header: dict[str, Any], source: Source) -> int:
+def _bytes_used(header: dict[str, Entry], source: Source) -> int:
     """Two names may share a whole range, as a tie, but not part of one."""
-    ranges = {tuple(entry["data_offsets"]): name for name, entry in header.items()}
-    used, end, last = 0, 0, ""
-    for start, stop in sorted(ranges):
-        if start < min(end, stop):
-            raise FormatError(f"{source.name} is damaged: the bytes of {last!r} and {ranges[start, stop]!r} overlap")
-        if start < stop:
-            used, end, last = used + stop - start, stop, ranges[start, stop]
+    used, begin, end, last = 0, 0, 0, ""
+    for name in sorted(header, key=lambda name: header[name][2]):
+        _, _, start, stop = header[name]
+        if start < stop and (start, stop) != (begin, end):
+            if start < end:
+                raise FormatError(f"{source.name} is damaged: the bytes of {last!r} and {name!r} overlap")
+            used, begin, end, last = used + stop - start, start, stop, name
     return used
