@@ -365,3 +365,11 @@ def test_a_zip_with_a_file_called_data_pkl_is_only_an_archive(tmp_path):
     pickles.zip_file(tmp_path / "run.zip", {"run/data.pkl": pickle.dumps(np.ones(2)), "run/model.pt": b""})
     with pytest.raises(tw.FormatError, match="is an archive"):
         tw.open(tmp_path / "run.zip")
+
+
+def test_a_key_past_the_limit_is_refused_and_not_renamed(tmp_path):
+    import torch
+
+    torch.save({"n" * 9000: torch.ones(1)}, tmp_path / "long.pt")
+    with pytest.raises(tw.FormatError, match="passes the limit"):
+        tw.open(tmp_path / "long.pt")

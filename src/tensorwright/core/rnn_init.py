@@ -48,8 +48,9 @@ def initialize(
 ) -> Array:
     if forget_bias and rnn.cell != "lstm":
         raise RequestError(f"a {rnn} has no forget gate, so it takes no forget bias")
-    if not isfinite(forget_bias):
-        raise RequestError(f"the forget bias must be a finite number, not {forget_bias}")
+    with np.errstate(over="ignore"):
+        if not isfinite(forget_bias) or not np.isfinite(np.float64(forget_bias).astype(dtype)):
+            raise RequestError(f"the forget bias must be a finite number in {np.dtype(dtype)}, not {forget_bias}")
     if np.dtype(dtype).kind in "biu":
         raise RequestError(f"a buffer holds floating-point values, not {np.dtype(dtype)}")
     if rnn.size >= 1 << 59:

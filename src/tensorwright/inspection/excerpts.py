@@ -55,6 +55,7 @@ def _read_corners(tensor: Tensor) -> Corners:
 def _numbers(carried: Array, tensor: Tensor) -> Array:
     """In a stock NumPy type that holds them exactly."""
     element = tensor.element
+    carried = carried if carried.size else carried.reshape(0)  # no values can still be 2**58 empty rows
     if element.carrier == element.name or element.kind == "string":
         return carried
     wide = widen(carried.reshape(-1), element)

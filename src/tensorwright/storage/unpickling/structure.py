@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from itertools import islice
 from typing import Any, TypeAlias
 
+from tensorwright.core import limits
 from tensorwright.core.roles import role_by_name
 from tensorwright.core.tensor import Role
 from tensorwright.storage.settings import MOST_CHARACTERS, MOST_ENTRIES
@@ -111,6 +112,8 @@ def _is_choice(record: Record) -> bool:
 def _label(key: object, position: int) -> str:
     """A key as part of a name. An object that serves as a key, as parameters do in an optimizer, has its position."""
     value = key.value if isinstance(key, Key) else key
+    if isinstance(value, Blob):  # too long for a name, which is an error only if a tensor lies under it
+        return "?" * (limits.NAME_LENGTH + 1)
     if isinstance(value, Record):
         value = ndarrays.scalar(value)
     parts = value if isinstance(value, tuple) and 0 < len(value) < 9 else (value,)
