@@ -115,7 +115,7 @@ REFUSED = {
     "bytes past the end": (b"\x8e" + b"\x7f" * 8 + b".", "cut short"),
     "text past the end": (b"X\xff\xff\xff\xffa.", "cut short"),
     "an array that doubles": (ARRAY + DOUBLING + b".", "repeats its objects"),
-    "an array too deep": (ARRAY + b"\x85" * 10_000 + b".", "nested so deeply"),
+    "an array too deep": (ARRAY + b"\x85" * 10_000 + b".", "so deeply nested"),
     "state for a global": (b"ccollections\nOrderedDict\n}b.", "did not make"),
     "a shape that doubles": (b"cnumpy.core.numeric\n_frombuffer\n(C\0NK\x01" + DOUBLING + b"NtR.", "shape"),
 }
