@@ -1,11 +1,13 @@
 """Time tensorwright beside its peers and the machine's floor, and print a Markdown table. Needs Linux."""
 
 import argparse
+import compileall
 import os
 import sys
 import tempfile
 from pathlib import Path
 
+import tensorwright
 from benchmarks import timing
 from benchmarks.cases import CASES
 
@@ -27,6 +29,7 @@ def main():
     parser.add_argument("--rounds", type=int, default=5, help="runs of each command (default: %(default)s)")
     args = parser.parse_args()
     os.environ.update(KERAS_BACKEND="torch", ORT_DISABLE_TELEMETRY="1", OPENVINO_TELEMETRY_OPTOUT="1")
+    compileall.compile_dir(Path(tensorwright.__file__).parent, quiet=1)  # as an installer does
     print("| Case | Command | Python call | Against the floor | Faster than |\n|---|---|---|---|---|")
     for name, case in CASES.items():
         if not args.words or any(word in name for word in args.words):

@@ -6,8 +6,10 @@ import sys
 def floor(*paths, checksum=None):
     """Map the files and touch every byte once, on a thread for each."""
     import mmap
+    import os
     import threading
 
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # as the command does, to start sooner
     import numpy as np
 
     def touch(path):

@@ -8,9 +8,10 @@ import numpy as np
 import pytest
 
 import tensorwright as tw
+from tensorwright.core.blocks import BLOCK
 
 FLOATS = [np.float64, np.float32, np.float16, ml_dtypes.bfloat16, ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e5m2]
-SIZES = [7, 300_001]  # one shares a block with other tensors, the other has several to itself
+SIZES = [7, BLOCK // 2, BLOCK + 77]  # two share a block with other tensors, and the last has two to itself
 
 
 @pytest.mark.parametrize("size", SIZES)
@@ -44,6 +45,13 @@ def test_figures_at_any_magnitude(compare, normal, dtype, scale, size):
     assert step.changed == np.count_nonzero(a.view(f"u{a.itemsize}") != b.view(f"u{a.itemsize}"))
     assert step.l2 / scale == pytest.approx(np.linalg.norm(gap), rel=1e-5)
     assert step.max_abs / scale == pytest.approx(np.abs(gap).max(), rel=1e-5)
+
+
+@pytest.mark.parametrize("size", SIZES[1:])
+def test_small_changes_beside_a_large_one_still_count(compare, size):
+    gap = np.full(size, 2.4e-4, np.float32)  # each square is lost if it is added to the first in float32
+    gap[0] = 1
+    assert compare(0 * gap, gap).tensors[0].steps[0].l2 == pytest.approx(np.linalg.norm(gap.astype(float)), rel=1e-5)
 
 
 def test_int64_is_exact_past_float64(compare):
@@ -89,7 +97,7 @@ def test_tolerances(compare, size):
 def test_views_are_compared_by_value(tmp_path):
     import torch
 
-    w = torch.randn(400, 500)
+    w = torch.randn(800, 700)
     changed = w.clone()
     changed[3, 7] += 1
     for name, tensor in {"plain": w, "view": w.T.contiguous().T, "changed": changed.T.contiguous().T}.items():

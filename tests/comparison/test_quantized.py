@@ -93,7 +93,7 @@ def per_row(w, name, divisor):
     ],
 )
 def test_codes_with_their_scales(compare, normal, quantize):
-    w = normal(500, 300) * np.linspace(0.1, 1, 500, dtype=np.float32)[:, None]
+    w = normal(1000, 600) * np.linspace(0.1, 1, 1000, dtype=np.float32)[:, None]
     quantized = quantize(w)
     (row,) = compare(w, quantized).tensors
     assert row.relation == "quantized"

@@ -25,7 +25,7 @@ RULES = {
 }
 
 
-@pytest.mark.parametrize("shape", [(16, 16), (512, 300)])
+@pytest.mark.parametrize("shape", [(16, 16), (1024, 600)])
 @pytest.mark.parametrize("words", RULES)
 def test_a_rule_is_named_only_if_it_accounts_for_everything(compare, normal, words, shape):
     kind, rule = RULES[words]

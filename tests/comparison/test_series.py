@@ -15,7 +15,7 @@ def names(result):
     return [path.name for path in result.files]
 
 
-@pytest.mark.parametrize("size", [5, 200_000])
+@pytest.mark.parametrize("size", [5, 600_000])
 @pytest.mark.parametrize(
     ("history", "verdict", "at"),
     [

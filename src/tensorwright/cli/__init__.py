@@ -2,6 +2,7 @@
 
 import gc
 import os
+import signal
 import sys
 from importlib import import_module
 from typing import NoReturn
@@ -36,6 +37,8 @@ def main() -> NoReturn:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # A header makes many objects and no garbage; looking for some can cost as much as parsing it.
     gc.set_threshold(1_000_000)
+    # `timeout` and CI runners stop us this way, and partial outputs and temporary folders must still be removed.
+    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     try:
         status = program.main(prog_name="tensorwright", standalone_mode=False)

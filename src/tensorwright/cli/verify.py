@@ -1,6 +1,4 @@
 import re
-import signal
-import sys
 from pathlib import Path
 from typing import Any
 
@@ -46,6 +44,4 @@ def command(reference: Path, candidate: Path | None, as_json: bool, **options: A
     """
     from tensorwright.verification import verify
 
-    # `timeout` and CI runners stop us this way, and the temporary folder may hold a copy of the weights.
-    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
     return deliver(lambda: verify(reference, candidate, **options), as_json)

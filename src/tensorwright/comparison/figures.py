@@ -34,7 +34,7 @@ class Contents(NamedTuple):
     """One tensor in one file."""
 
     norm: float = 0.0  # of the finite values
-    checksum: int = 0  # the sum of the elements' bits, which no reordering changes
+    checksum: int = 0  # the sum of the elements' bits, which no reordering changes; 0 for a large pair
     nans: int = 0
     infinities: int = 0
 
@@ -97,7 +97,7 @@ def contents(block: Block, segments: Segments) -> list[Contents]:
     numbers = block.numbers
     return [
         Contents(sqrt(squares), checksum)
-        if _SMALLEST**2 < squares < _LARGEST**2 or squares == checksum == 0
+        if _SMALLEST**2 < squares < _LARGEST**2 or not np.count_nonzero(block.bits[part])
         else _careful_contents(numbers[part], checksum)
         for squares, checksum, part in zip(
             segments.squares(numbers), segments.sums(block.bits), segments.slices, strict=True

@@ -59,8 +59,10 @@ def _plan(runs: Sequence[Run], tolerance: Tolerance) -> tuple[list[_Task], dict[
             twins[index] = first
         elif size:
             run = _in_storage_order(run)
+            checksums = len(run) != 2  # they find reverts and renames, and would add a seventh to a pair's time
             for start, stop in blocks.spans(*run):
-                tasks.append(_Task([index], partial(_measure_span, run, start, stop, tolerance), stop - start))
+                work = partial(_measure_span, run, start, stop, tolerance, checksums)
+                tasks.append(_Task([index], work, stop - start))
     for indices in small.values():
         for batch, size in _batches(indices, runs):
             tasks.append(_Task(batch, partial(_measure_batch, [runs[k] for k in batch], tolerance), size))
@@ -89,12 +91,12 @@ def _in_storage_order(run: Run) -> Run:
     return [views.transpose(tensor, axes) for tensor in run]
 
 
-def _measure_span(run: Run, start: int, stop: int, tolerance: Tolerance) -> list[Measures]:
+def _measure_span(run: Run, start: int, stop: int, tolerance: Tolerance, checksums: bool = False) -> list[Measures]:
     if len(run) > 2 and not all(map(_holds_no_buffer, run)):
-        steps = [_measure_span(pair, start, stop, tolerance)[0] for pair in pairwise(run)]
+        steps = [_measure_span(pair, start, stop, tolerance, checksums)[0] for pair in pairwise(run)]
         return [Measures([steps[0].contents[0], *(s.contents[1] for s in steps)], [s.changes[0] for s in steps])]
     streams = [blocks.blocks(tensor, start, stop, _SLOTS[k % 2]) for k, tensor in enumerate(run)]
-    whole, parts = Whole(), []
+    whole, parts = Whole(checksums), []
     for _ in range(start, stop, blocks.BLOCK):
         parts += _follow((next(stream) for stream in streams), run, whole, tolerance)
     return [_total(parts, run)]

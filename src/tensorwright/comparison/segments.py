@@ -12,16 +12,20 @@ from tensorwright.core.blocks import scratch
 from tensorwright.core.elements import Array
 
 SAMPLE = 4
-_ROW = 4096  # a longer float32 dot product could drift past 1e-4, and BLAS would start threads for it
+# One long float32 dot product could drift past 1e-4, and NumPy keeps the interpreter lock for under 500 rows.
+_ROW = 512
 
 
 class Whole:
     slices = (slice(None),)
 
+    def __init__(self, checksums: bool) -> None:
+        self._checksums = checksums
+
     def squares(self, numbers: Array) -> list[float]:
         edge = len(numbers) - len(numbers) % _ROW
         rows = numbers[:edge].reshape(-1, _ROW)
-        total = sum(np.vecdot(rows, rows).tolist())
+        total = float(np.add.reduce(np.vecdot(rows, rows), dtype=np.float64))
         return [total if edge == len(numbers) else total + float(np.dot(numbers[edge:], numbers[edge:]))]
 
     def peaks(self, numbers: Array) -> list[float]:
@@ -31,7 +35,7 @@ class Whole:
         return [int(np.count_nonzero(mask))]
 
     def sums(self, bits: Array) -> list[int]:
-        return [int(np.add.reduce(bits, dtype=bits.dtype))]
+        return [int(np.add.reduce(bits, dtype=bits.dtype)) if self._checksums else 0]
 
     def samples(self, numbers: Array) -> list[list[float]]:
         return [numbers[:: len(numbers) // SAMPLE + 1].tolist()]

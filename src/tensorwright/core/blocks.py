@@ -14,7 +14,8 @@ from tensorwright.core.elements import Array
 from tensorwright.core.tensor import Tensor
 from tensorwright.core.values import Stored
 
-BLOCK = 1 << 17  # elements: a few blocks fit a core's cache, and NumPy's cost per call is lost in the work
+# Elements. A few blocks fit the last-level cache; with smaller ones, threads queue for the interpreter lock.
+BLOCK = 1 << 19
 SPAN = 1 << 23  # elements that one thread takes at a time
 MAX_THREADS = 4  # memory bandwidth and the interpreter lock leave nothing for more
 
@@ -106,8 +107,8 @@ def read_whole(tensor: Tensor) -> Array:
 
     def read(span: tuple[int, int]) -> None:
         fill = tensor.reader() if span[0] else first
-        for start in range(*span, 8 * BLOCK):
-            fill(start, flat[start : min(start + 8 * BLOCK, span[1])])
+        for start in range(*span, BLOCK):
+            fill(start, flat[start : min(start + BLOCK, span[1])])
 
     run(read, ranges)
     tensor.values.verify()

@@ -22,7 +22,9 @@ def check_nesting(file: object, depth: int) -> None:
 
 def check_name(file: object, length: int) -> None:
     if length > NAME_LENGTH:
-        raise FormatError(f"{file} has keys so long or so deeply nested that a name passes the limit of {NAME_LENGTH:,} characters")
+        raise FormatError(
+            f"{file} has keys so long or so deeply nested that a name passes the limit of {NAME_LENGTH:,} characters"
+        )
 
 
 def check_expansion(what: object, stored: int, expanded: int) -> None:

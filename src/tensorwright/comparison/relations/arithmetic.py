@@ -20,8 +20,6 @@ _NARROWER = tuple(ELEMENTS[name] for name in ("bfloat16", "float16", "float32"))
 
 
 def explain(a: Tensor, b: Tensor, change: Change) -> Relation | None:
-    if a.element is not b.element and (found := cast(a, b)):
-        return found
     if a.size < _FEWEST or not change.regular:
         return None
     error = max(epsilon(a.element), epsilon(b.element))
