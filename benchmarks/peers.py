@@ -57,12 +57,15 @@ def torch_load(a, b):
 
 
 def h5py_numpy(a, b):
+    import io
     import zipfile
 
     import h5py
 
     def opened(path):
-        return h5py.File(zipfile.ZipFile(path).open("model.weights.h5") if path.endswith(".keras") else path)
+        return h5py.File(
+            io.BytesIO(zipfile.ZipFile(path).read("model.weights.h5")) if path.endswith(".keras") else path
+        )
 
     with opened(a) as before, opened(b) as after:
         before.visititems(lambda n, x: _numpy_figures(n, x[()], after[n][()]) if isinstance(x, h5py.Dataset) else None)

@@ -73,3 +73,9 @@ def test_what_is_passed_over_is_mentioned(tmp_path):
     with tw.open(pickles.zip_file(tmp_path / "z", members | {"__MACOSX/._a.npy": "fork"})) as model:
         assert list(model) == ["a", "b"]
         assert "more arrays" in model.notes[0] and "'README'" in model.notes[-1]
+
+
+def test_an_npz_with_no_arrays(tmp_path):
+    np.savez(tmp_path / "empty.npz")
+    with tw.open(tmp_path / "empty.npz") as model:
+        assert (model.format, len(model)) == ("npz", 0)

@@ -10,12 +10,8 @@ from hypothesis import strategies as st
 
 import tensorwright as tw
 from tensorwright.core import blocks, progress
-from tensorwright.core.elements import ELEMENTS
-from tensorwright.core.tensor import stored
-from tensorwright.inspection.statistics import measure
 from tensorwright.inspection.tally import Tally, tally
 from tensorwright.report.show.figures import number
-from tensorwright.storage.sources import Memory
 
 
 def check(stats, values):
@@ -101,23 +97,6 @@ def test_complex_values_count_by_magnitude_and_booleans_as_numbers(tmp_path):
     np.savez(tmp_path / "a.npz", z=np.array([3 + 4j, 1j], "complex64"), b=np.array([True, False]), s=np.array(["a"]))
     found = {entry.name: entry.stats for entry in tw.show(tmp_path / "a.npz", stats=True).tensors}
     assert (found["z"].min, found["z"].max, found["b"].mean, found["s"]) == (1, 5, 0.5, None)
-
-
-def test_a_compressed_stream_is_read_once_from_front_to_back():
-    reads = []
-
-    class Stream(Memory):
-        sequential = True
-
-        def read_into(self, offset, out):
-            reads.append((offset, offset + len(out)))
-            super().read_into(offset, out)
-
-    size = blocks.BLOCK + 1
-    source = Stream("stream", bytes(4 * size))
-    measure([stored(f"t{k}", [size], ELEMENTS["uint8"], source, k * size) for k in (2, 0, 3, 1)])
-    assert [start for start, _ in reads] == [0, *(stop for _, stop in reads[:-1])]
-    assert reads[-1][1] == source.size
 
 
 @pytest.mark.parametrize("mode", ["stats", "values"])

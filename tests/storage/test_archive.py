@@ -38,3 +38,18 @@ def test_a_flipped_bit_is_caught_whatever_was_read(ranges, position):
         member.read(start, stop - start)
     with pytest.raises(FormatError, match="checksum"):
         member.verify()
+
+
+def test_reading_a_deflated_member_backwards_takes_linear_time():
+    class Counted(Memory):
+        total = 0
+
+        def read_into(self, offset, out):
+            self.total += len(out)
+            super().read_into(offset, out)
+
+    source = Counted("m", zipped(zipfile.ZIP_DEFLATED))
+    member = Archive(source)["data"]
+    for start in reversed(range(0, len(DATA), 1000)):
+        assert member.read(start, 1000) == DATA[start : start + 1000]
+    assert source.total < 10 * source.size

@@ -132,10 +132,10 @@ def changes(a: Block, b: Block, segments: Segments, tolerance: Tolerance) -> lis
     samples = zip(segments.samples(x), segments.samples(y), strict=True)
     figures = zip(counts, beyond, segments.squares(gap), segments.peaks(gap), samples, segments.slices, strict=True)
     return [
-        Change(changed, sqrt(squares), peak, 0, looks_regular(*sample, error))
+        Change(changed, sqrt(squares), peak, 0, looks_regular(xs, ys, error))
         if _SMALLEST < peak < _LARGEST
         else (_careful_change(a, b, part, tolerance) if count else SAME)
-        for count, changed, squares, peak, sample, part in figures
+        for count, changed, squares, peak, (xs, ys), part in figures
     ]
 
 

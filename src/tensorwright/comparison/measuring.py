@@ -1,5 +1,6 @@
 """Reading every byte once: a block from each file in turn, compared with the block before it."""
 
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import partial
 from itertools import pairwise
@@ -14,6 +15,7 @@ from tensorwright.core.values import Encoded, Stored
 
 Run: TypeAlias = Sequence[Tensor]  # one tensor through neighbouring files, in one shape
 _SLOTS = ("even", "odd")
+_BATCH = blocks.BLOCK // 2  # elements of small tensors that are measured together
 
 
 class Measures(NamedTuple):
@@ -29,12 +31,20 @@ class _Task(NamedTuple):
 
 def measure(runs: Sequence[Run], tolerance: Tolerance = EXACT) -> list[Measures]:
     tasks, twins = _plan(runs, tolerance)
-    parts: list[list[Measures]] = [[] for _ in runs]
+    found: dict[int, Measures] = {}
+    pieces = defaultdict(list)  # of the runs that threads shared
     for task, outcome in zip(tasks, blocks.run(lambda task: task.work(), tasks, lambda task: task.cost), strict=True):
         for index, measures in zip(task.runs, outcome, strict=True):
-            parts[index].append(measures)
+            if found.setdefault(index, measures) is not measures:
+                pieces[index].append(measures)
     blocks.verify(tensor for run in runs for tensor in run)
-    return [_total(parts[twins.get(index, index)], run) for index, run in enumerate(runs)]
+    for index, later in pieces.items():
+        found[index] = _total([found[index], *later], runs[index])
+    return [found.get(twins.get(index, index)) or _of_nothing(len(run)) for index, run in enumerate(runs)]
+
+
+def _of_nothing(files: int) -> Measures:
+    return Measures([Contents()] * files, [SAME] * (files - 1))
 
 
 def equal(a: Tensor, b: Tensor) -> bool:
@@ -53,7 +63,7 @@ def _plan(runs: Sequence[Run], tolerance: Tolerance) -> tuple[list[_Task], dict[
     seen: dict[Hashable, int] = {}
     for index, run in enumerate(runs):
         size = run[0].size
-        if 0 < size <= blocks.BLOCK // 2:
+        if 0 < size <= _BATCH:
             small.setdefault(tuple([tensor.element.name for tensor in run]), []).append(index)
         elif (first := seen.setdefault(tuple((t.values.place, t.shape, t.element) for t in run), index)) != index:
             twins[index] = first
@@ -74,7 +84,7 @@ def _batches(indices: list[int], runs: Sequence[Run]) -> Iterator[tuple[list[int
     filled = 0
     for index in indices:
         size = runs[index][0].size
-        if filled + size > blocks.BLOCK:
+        if filled + size > _BATCH:
             yield batch, filled
             batch, filled = [], 0
         batch.append(index)
@@ -131,8 +141,6 @@ def _follow(files: Iterator[Array], run: Run, segments: Segments, tolerance: Tol
 def _total(parts: list[Measures], run: Run) -> Measures:
     if len(parts) == 1:
         return parts[0]
-    if not parts:
-        return Measures([Contents()] * len(run), [SAME] * (len(run) - 1))
     files = zip(*(part.contents for part in parts), strict=True)
     return Measures(
         [Contents.total(pieces, tensor.element) for pieces, tensor in zip(files, run, strict=True)],

@@ -32,16 +32,16 @@ class Relation(NamedTuple):
 
 @dataclass(slots=True)
 class TensorDiff:
-    """One tensor through all the files. Each list has an entry for each file, None where it is missing."""
+    """One tensor through all the files. Names, shapes and types have an entry for each, None where it is missing."""
 
     name: str
     verdict: Verdict
     at: int | None  # a file, counted from 1
     role: Role
-    steps: list[Step]
-    names: list[str | None]
-    shapes: list[tuple[int, ...] | None]
-    dtypes: list[str | None]
+    steps: tuple[Step, ...]
+    names: tuple[str | None, ...]
+    shapes: tuple[tuple[int, ...] | None, ...]
+    dtypes: tuple[str | None, ...]
     paired_by: str | None = None  # None when by name
     relation: RelationKind | None = None
     detail: str | None = None  # the relation or the verdict, in words

@@ -1,11 +1,11 @@
 """From tracks to the rows of the result: measure, judge, explain."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from tensorwright.comparison import relations
 from tensorwright.comparison.figures import Change, Contents, Tolerance
-from tensorwright.comparison.measuring import measure
+from tensorwright.comparison.measuring import Measures, measure
 from tensorwright.comparison.results import Relation, TensorDiff
 from tensorwright.comparison.tracks import Track
 from tensorwright.comparison.verdicts import judge
@@ -17,24 +17,28 @@ _RECOMPUTED = Tolerance(1e-5, 1e-6)  # a few roundings in float32, of terms near
 
 
 class Figures(NamedTuple):
-    contents: list[Contents]  # for each file; empty where the tensor is missing
-    changes: list[Change | None]  # for each step; None where the two cannot be compared
+    contents: Sequence[Contents]  # for each file; empty where the tensor is missing
+    changes: Sequence[Change | None]  # for each step; None where the two cannot be compared
 
 
 def measure_tracks(tracks: Sequence[Track], tolerance: Tolerance) -> list[Figures]:
-    files = len(tracks[0].tensors) if tracks else 0
-    figures = [Figures([Contents()] * files, [None] * (files - 1)) for _ in tracks]
+    measured = {}
     for recomputed, allowed in ((False, tolerance), (True, Tolerance(*map(max, tolerance, _RECOMPUTED)))):
-        places = [
-            (own, start, run)
-            for track, own in zip(tracks, figures, strict=True)
-            if track.recomputed == recomputed
-            for start, run in track.runs()
-        ]
-        for (own, start, run), measures in zip(places, measure([run for *_, run in places], allowed), strict=True):
-            own.contents[start : start + len(run)] = measures.contents
-            own.changes[start : start + len(run) - 1] = measures.changes
-    return figures
+        runs = [run for track in tracks if track.recomputed == recomputed for _, run in track.runs()]
+        measured[recomputed] = iter(measure(runs, allowed))
+    return [_figures(track, measured[track.recomputed]) for track in tracks]
+
+
+def _figures(track: Track, measured: Iterator[Measures]) -> Figures:
+    files = len(track.tensors)
+    contents = [Contents()] * files
+    changes: list[Change | None] = [None] * (files - 1)
+    for (start, run), measures in zip(track.runs(), measured, strict=False):
+        if len(run) == files:
+            return Figures(*measures)
+        contents[start : start + len(run)] = measures.contents
+        changes[start : start + len(run) - 1] = measures.changes
+    return Figures(contents, changes)
 
 
 def rows_of(tracks: Sequence[Track], figures: Sequence[Figures], models: Sequence[Model]) -> list[TensorDiff]:

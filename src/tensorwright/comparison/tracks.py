@@ -3,10 +3,11 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
+from operator import itemgetter
 
 from tensorwright.core.model import Model
 from tensorwright.core.tensor import Tensor
-from tensorwright.pairing import Pairing, pair
+from tensorwright.pairing import Pair, Pairing, pair
 
 
 @dataclass(slots=True, eq=False)
@@ -63,14 +64,17 @@ def _pair(left: Model, right: Model, rearrange: bool) -> Pairing:
 
 
 def _two_files(pairing: Pairing) -> list[Track]:
-    tracks = [
-        Track([p.left, p.right], p.method, (p.left_sources, p.right_sources), p.recomputed) for p in pairing.pairs
-    ]
-    tracks += [Track([tensor, None], sources=((name,), ())) for name, tensor in pairing.left.items()]
-    pairing.pairs.clear()
     position = {name: k for k, name in enumerate(pairing.models[0])}
-    tracks.sort(key=lambda track: position.get(track.sources[0][0], len(position)))
+    placed = [(position.get(found.left_sources[0], len(position)), _track(found)) for found in pairing.pairs]
+    placed += [(position.get(name, len(position)), Track([tensor, None])) for name, tensor in pairing.left.items()]
+    pairing.pairs.clear()
+    tracks = [track for _, track in sorted(placed, key=itemgetter(0))]
     return tracks + [Track([None, tensor]) for tensor in pairing.right.values()]
+
+
+def _track(found: Pair) -> Track:
+    sources = () if found.method == "name" else (found.left_sources, found.right_sources)
+    return Track([found.left, found.right], found.method, sources, found.recomputed)
 
 
 def _extend(tracks: list[Track], pairing: Pairing, k: int) -> None:

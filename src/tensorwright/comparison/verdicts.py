@@ -8,7 +8,7 @@ from tensorwright.comparison.figures import Change, Contents
 from tensorwright.comparison.measuring import equal
 from tensorwright.comparison.results import Step, TensorDiff, Verdict
 from tensorwright.comparison.tracks import Track
-from tensorwright.core.tensor import Tensor
+from tensorwright.core.tensor import Tensor, shared
 
 _INCOMPARABLE = Step(None, None, None, None)
 
@@ -22,10 +22,10 @@ def judge(track: Track, contents: Sequence[Contents], changes: Sequence[Change |
         verdict,
         at,
         first.role,
-        list(map(_step, changes, contents)),
-        [tensor.name if tensor else None for tensor in tensors],
-        [tensor.shape if tensor else None for tensor in tensors],
-        [(tensor.encoding or tensor.element.name) if tensor else None for tensor in tensors],
+        tuple(map(_step, changes, contents)),
+        tuple([tensor.name if tensor else None for tensor in tensors]),
+        shared(tuple([tensor.shape if tensor else None for tensor in tensors])),
+        shared(tuple([(tensor.encoding or tensor.element.name) if tensor else None for tensor in tensors])),
         None if track.method == "name" else track.method,
         detail=detail,
         nans=max([held.nans for held in contents]),

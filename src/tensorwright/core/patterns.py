@@ -6,6 +6,8 @@ from fnmatch import translate
 
 from tensorwright.core.errors import RequestError
 
+_DIGITS = re.compile(r"([0-9]+)")
+
 
 def select(names: Collection[str], patterns: Sequence[str], where: object) -> list[str]:
     """The names that any pattern picks, in their own order. A pattern that picks nothing is an error.
@@ -29,7 +31,10 @@ def _matching(names: Collection[str], pattern: str) -> list[str]:
 
 def natural_order(name: str) -> str:
     """A sort key in which numbers count by value, and `dense/kernel` comes before `dense_1/kernel`."""
-    return re.sub(r"[0-9]+", lambda number: number[0].zfill(12), name).replace("/", "\0")
+    parts = _DIGITS.split(name.replace("/", "\0"))
+    for k in range(1, len(parts), 2):
+        parts[k] = parts[k].zfill(12)
+    return "".join(parts)
 
 
 def suggestion(wanted: str, names: Collection[str]) -> str:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from math import prod
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeVar
 
 from tensorwright.core import limits
 from tensorwright.core.elements import Array, Element, element_of
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 # axis or the like in a graph. optimizer: its slots and step counts. gradient. work: activations and other scratch.
 Role: TypeAlias = Literal["weight", "buffer", "constant", "optimizer", "gradient", "work"]
 MODEL_ROLES: tuple[Role, ...] = ("weight", "buffer", "constant")
+Item = TypeVar("Item")
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -88,6 +90,12 @@ class Tensor:
         return f"Tensor({self.name!r}, shape={self.shape}, dtype={self.element.name}, role={self.role})"
 
 
+@lru_cache(maxsize=256)
+def shared(items: tuple[Item, ...]) -> tuple[Item, ...]:
+    """One object for equal tuples: a model of 100,000 tensors has a handful of shapes."""
+    return items
+
+
 def checked_shape(file: object, name: str, shape: Sequence[int]) -> tuple[int, ...]:
     """A shape from a file, once it is known to be one that an array can have."""
     if len(shape) <= limits.RANK:
@@ -98,7 +106,7 @@ def checked_shape(file: object, name: str, shape: Sequence[int]) -> tuple[int, .
             size *= n or 1
         else:
             if size < 1 << 59:
-                return tuple(shape)
+                return shared(tuple(shape))
     raise FormatError(f"{file} is damaged: tensor {name!r} has the impossible shape {str(shape)[:80]}")
 
 

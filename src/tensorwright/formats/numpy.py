@@ -27,7 +27,7 @@ def matches(probe: Probe) -> bool:
     except FormatError:
         return probe.head[30 : 30 + int.from_bytes(probe.head[26:28], "little")].endswith(b".npy")
     # Keras and others keep an array or two in their own archives, beside a configuration.
-    return 2 * sum(name.endswith(".npy") for name in names) > len(names)
+    return not probe.archive or 2 * sum(name.endswith(".npy") for name in names) > len(names)
 
 
 def read(probe: Probe) -> Model:

@@ -9,7 +9,6 @@ import numpy as np
 from tensorwright.core import blocks
 from tensorwright.core.elements import Array, Element
 from tensorwright.core.tensor import Tensor
-from tensorwright.core.values import Stored
 from tensorwright.core.widening import widen
 from tensorwright.inspection.tally import Stats, Tally, tally
 
@@ -29,7 +28,7 @@ _Outcome: TypeAlias = tuple[Tensor, Stats | Tally]  # a tally, for a piece that 
 
 def measure(tensors: Sequence[Tensor]) -> dict[str, Stats]:
     """The figures of tensors that hold numbers, by name. Each value is read once."""
-    done = blocks.run(_work, _tasks(tensors), lambda task: sum(p.stop - p.start for batch in task for p in batch))
+    done = blocks.run(lambda batch: list(_read(batch)), list(_batches(tensors)), _size)
     blocks.verify(tensors)
     found: dict[str, Stats] = {}
     divided: dict[Tensor, Tally] = {}
@@ -40,19 +39,6 @@ def measure(tensors: Sequence[Tensor]) -> dict[str, Stats]:
             else:
                 divided.setdefault(tensor, Tally()).add(outcome)
     return found | {tensor.name: whole.stats(tensor.shape) for tensor, whole in divided.items()}
-
-
-def _tasks(tensors: Sequence[Tensor]) -> list[list[_Batch]]:
-    """Tensors that share a compressed stream go to one thread, front to back, so that it is inflated once."""
-    free: list[Tensor] = []
-    streams: dict[int, list[tuple[int, int, Tensor]]] = {}
-    for k, tensor in enumerate(tensors):
-        if isinstance(values := tensor.values, Stored) and values.source.sequential:
-            streams.setdefault(id(values.source), []).append((values.offset, k, tensor))
-        else:
-            free.append(tensor)
-    tasks = [list(_batches(tensor for _, _, tensor in sorted(stream))) for stream in streams.values()]
-    return tasks + [[batch] for batch in _batches(free)]
 
 
 def _batches(tensors: Iterable[Tensor]) -> Iterator[_Batch]:
@@ -72,8 +58,8 @@ def _batches(tensors: Iterable[Tensor]) -> Iterator[_Batch]:
         yield batch
 
 
-def _work(task: list[_Batch]) -> list[_Outcome]:
-    return [outcome for batch in task for outcome in _read(batch)]
+def _size(batch: _Batch) -> int:
+    return sum(piece.stop - piece.start for piece in batch)
 
 
 def _read(batch: _Batch) -> Iterator[_Outcome]:

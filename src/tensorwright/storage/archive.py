@@ -2,6 +2,7 @@
 
 import struct
 import threading
+import weakref
 import zipfile
 from collections.abc import Iterator, Mapping
 from functools import cached_property
@@ -12,10 +13,11 @@ from tensorwright.core import limits
 from tensorwright.core.errors import FormatError
 from tensorwright.core.source import Source
 from tensorwright.storage.checksums import Checked, Crc
-from tensorwright.storage.sources import stream
+from tensorwright.storage.sources import spooled, stream
 
 CRC32 = Crc(zlib_ng.crc32, 0xEDB88320)  # several times as fast as the standard library's
 _CHUNK = 1 << 18
+_MOST_STARTS = 6  # a header and a few passes; a strided view, or threads sharing a storage, would need thousands
 
 
 class Archive(Mapping[str, Source]):
@@ -94,7 +96,7 @@ class _Raw(Source):
 
 
 class _Inflated(Source):
-    """A deflated member. Reading on is cheap; reading backwards starts again from the front."""
+    """A deflated member. Reading on is cheap. Reading backwards starts again, and if that goes on, spools it."""
 
     sequential = True
 
@@ -102,10 +104,19 @@ class _Inflated(Source):
         self._raw, self.name, self.size = raw, raw.name, size
         self._lock = threading.Lock()
         self._position = size  # so that the first read starts the stream
+        self._starts = 0
+        self._copy: Source | None = None
 
     def read_into(self, offset: int, out: memoryview) -> None:
         with self._lock:
+            if not self._copy and offset < self._position and self._starts >= _MOST_STARTS and self.size > _CHUNK:
+                self._copy = copy = spooled(_Inflated(self._raw, self.size))
+                weakref.finalize(self, copy.close)
+            if self._copy:
+                self._copy.read_into(offset, out)
+                return
             if offset < self._position:
+                self._starts += 1
                 self._inflater = zlib_ng.decompressobj(-15)
                 self._position = self._consumed = 0
             while self._position < offset:

@@ -7,7 +7,7 @@ Listing uses h5py's low-level objects, which are much cheaper than its high-leve
 import re
 import struct
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from functools import lru_cache
 from io import BufferedIOBase
 from math import prod
@@ -23,7 +23,7 @@ from tensorwright.core.errors import FormatError
 from tensorwright.core.source import Source
 from tensorwright.core.tensor import Role, Tensor, checked_shape, stored
 from tensorwright.storage.chunks import Chunked
-from tensorwright.storage.sources import stream
+from tensorwright.storage.sources import spooled, stream
 
 # How an attribute whose type takes 20 bytes starts, in the layout that has no checksum.
 _ATTRIBUTE = re.compile(rb"\x01\0..\x14\0", re.DOTALL)
@@ -36,7 +36,7 @@ class NotATensorError(FormatError):
 
 def open_hdf5(source: Source, resources: ExitStack) -> h5py.File:
     """Open the file for as long as `resources` lasts."""
-    file = _unpacked(source, resources) if source.sequential else stream(source)
+    file = stream(resources.enter_context(closing(spooled(source))) if source.sequential else source)
     try:
         # Each dataset would keep a chunk cache of its own, and `Chunked` has no use for one.
         return resources.enter_context(h5py.File(_Guarded(file, source), "r", rdcc_nbytes=0))
@@ -93,17 +93,6 @@ def _check_lengths(what: str, references: bytes, most: int) -> None:
     for (length,) in struct.iter_unpack("<I12x", references[: len(references) // 16 * 16]):
         if length > most:
             raise FormatError(f"{what} is damaged: a string claims {length:,} bytes, and there are {most:,}")
-
-
-def _unpacked(source: Source, resources: ExitStack) -> BufferedIOBase:
-    """HDF5 is read out of order, so a deflated member is inflated once, into a temporary file."""
-    import shutil
-    import tempfile
-
-    file = resources.enter_context(tempfile.TemporaryFile())  # noqa: SIM115 - it closes with `resources`
-    shutil.copyfileobj(stream(source), file)
-    source.verify()
-    return file
 
 
 def walk(group: h5py.Group, notes: list[str] | None = None) -> Iterator[tuple[str, h5g.GroupID | h5d.DatasetID]]:

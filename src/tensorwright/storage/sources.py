@@ -13,9 +13,9 @@ from tensorwright.core.source import Source
 class File(Source):
     """Read by position, not mapped: resident memory stays flat, and a file that shrinks is an error, not a crash."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, opened: io.FileIO | None = None) -> None:
         self.path, self.name = path, str(path)
-        self._file = io.FileIO(path)
+        self._file = opened or io.FileIO(path)
         self._lock = threading.Lock()
         self._stamp = self._current_stamp()
         self.size = self._stamp[0]
@@ -107,3 +107,15 @@ class _Stream(io.RawIOBase):
 def stream(source: Source) -> io.BufferedReader:
     """A source as a seekable binary file, for libraries that want one."""
     return io.BufferedReader(_Stream(source))
+
+
+def spooled(source: Source) -> File:
+    """A checked copy in a temporary file, of a source that is slow to read out of order. It goes when it is closed."""
+    import shutil
+    import tempfile
+
+    with tempfile.TemporaryFile() as copy:
+        shutil.copyfileobj(stream(source), copy)
+        copy.flush()
+        source.verify()
+        return File(Path(source.name), io.FileIO(os.dup(copy.fileno())))

@@ -1,7 +1,7 @@
 """The parts of an NNabla model, which nnabla merges into one message."""
 
-from contextlib import ExitStack
-from pathlib import Path, PurePosixPath
+from contextlib import closing
+from pathlib import PurePosixPath
 from typing import Any
 
 from tensorwright.core import limits
@@ -13,7 +13,7 @@ from tensorwright.formats.probe import Probe
 from tensorwright.storage import prototext
 from tensorwright.storage.prototext import Message
 from tensorwright.storage.records import Record
-from tensorwright.storage.sources import File, stream
+from tensorwright.storage.sources import spooled
 
 RUNNERS = ("executor", "optimizer", "monitor")  # the blocks that name a network, and variables of it
 
@@ -49,7 +49,8 @@ class Document:
             source.verify()
             self.tensors += parameters.from_text(self.parts[name], source.name)
         elif _kind(name) == "binary":
-            source = _unpacked(source, self._probe.resources) if source.sequential else source
+            if source.sequential:  # fields are visited out of order
+                source = self._probe.resources.enter_context(closing(spooled(source)))
             top = Record.parse(source)
             self.tensors += parameters.from_binary(top, source)
             if not name.endswith(".optimizer"):
@@ -98,21 +99,6 @@ class Document:
 def optimizer_of(member: str) -> str:
     """Solver state is saved as <optimizer>_<solver>_optimizer.h5.optimizer."""
     return PurePosixPath(member).name.rsplit("_", 2)[0]
-
-
-def _unpacked(member: Source, resources: ExitStack) -> Source:
-    """Fields are visited out of order, so a deflated member is inflated once, into a temporary file."""
-    import shutil
-    import tempfile
-
-    path = Path(resources.enter_context(tempfile.TemporaryDirectory()), "member")
-    with path.open("wb") as copy:
-        shutil.copyfileobj(stream(member), copy)
-    member.verify()
-    file = File(path)
-    resources.callback(file.close)
-    file.name = member.name
-    return file
 
 
 def _is_clutter(member: str) -> bool:
