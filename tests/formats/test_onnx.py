@@ -152,3 +152,14 @@ def test_listing_imports_no_heavy_package():
     script = "import sys, tensorwright as tw; tw.open(sys.argv[1]).layers; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", script, DATA / "bilstm-2layer/model.onnx"], text=True)
     assert not {"numpy", "onnx", "google.protobuf"} & set(modules.split())
+
+
+@pytest.mark.external
+def test_a_published_model_agrees_with_the_onnx_package():
+    from huggingface_hub import hf_hub_download
+
+    path = hf_hub_download("Xenova/all-MiniLM-L6-v2", "onnx/model.onnx")
+    expected = {tensor.name: numpy_helper.to_array(tensor) for tensor in onnx.load(path).graph.initializer}
+    assert len(expected) > 100
+    with tw.open(path) as model:
+        np.testing.assert_equal({name: np.asarray(model[name]) for name in expected}, expected)
