@@ -123,7 +123,8 @@ def _measure(rows: Array, lows: list[float], highs: list[float]) -> list[_Finite
         firsts = [int(low) >> exponent for low, exponent in zip(lows, exponents, strict=True)]
         origins = np.array([first << exponent for first, exponent in zip(firsts, exponents, strict=True)], rows.dtype)
         np.divide((rows - origins[:, None]).view(f"u{rows.itemsize}"), widths, out=places)
-    sums, squares = np.einsum("ij->i", places).tolist(), np.vecdot(places, places).tolist()
+    # Not BLAS, whose own threads would fight ours for the cores.
+    sums, squares = np.einsum("ij->i", places).tolist(), np.einsum("ij,ij->i", places, places).tolist()
     return [
         _Finite(count, low, high, exponent, first, total / count, max(0.0, square - total * total / count), cells)
         for low, high, exponent, first, total, square, cells in zip(
