@@ -169,6 +169,22 @@ def test_the_first_tensor_to_go_nonfinite_opens_the_report(compare, normal):
     assert str(compare(model(), model("late"), model("late", "early"))).startswith("late is the first")
 
 
+def test_an_infinity_does_not_hide_behind_another_verdict(compare, normal):
+    blown = np.full(5, np.inf, np.float32)
+    result = compare(normal(4), normal(4), blown, fail_on="nonfinite")
+    assert (result.tensors[0].verdict, result.finding) == ("reshaped", True)
+    assert "holds infinity" in " ".join(str(result).split())
+    assert "█?" in str(result)
+    kept = {"fc.weight": normal(4)}
+    assert compare(kept, kept | {"new.weight": blown}, fail_on="nonfinite").finding
+    assert not compare(kept, kept | {"attn.masked_bias": -blown}, fail_on="nonfinite").finding
+
+
+def test_a_check_that_two_files_cannot_fail_says_so(compare, normal):
+    assert "three files" in str(compare(normal(4), normal(4), fail_on="stalled"))
+    assert "three files" not in str(compare(normal(4), normal(4), normal(4), fail_on="stalled"))
+
+
 def test_an_update_that_explodes(compare, normal):
     w, files = normal(100), []
     for size in (0, 0.01, 0.01, 0.02, 5):

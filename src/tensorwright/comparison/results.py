@@ -49,6 +49,14 @@ class TensorDiff:
     nans: int = 0  # the most in any file
     infinities: int = 0
 
+    @property
+    def also_holds(self) -> str | None:
+        """What is not finite in it, where its verdict does not say. An infinity in a buffer is a mask."""
+        if self.verdict == "nonfinite" or self.role == "work":
+            return None
+        unmatched = self.verdict in ("added", "removed", "reshaped") and self.role not in ("buffer", "constant")
+        return "NaN" if self.nans else "infinity" if unmatched and self.infinities else None
+
 
 class LayerTrend(NamedTuple):
     name: str
@@ -128,7 +136,7 @@ class Diff(Result):
 
 
 def _trips(tensor: TensorDiff, verdicts: tuple[Verdict, ...]) -> bool:
-    if "nonfinite" in verdicts and tensor.nans and tensor.role != "work":
+    if "nonfinite" in verdicts and tensor.also_holds:
         return True
     if tensor.verdict in ("unchanged", "reverted", "stalled", "duplicate") and tensor.role != "weight":
         return False  # only weights are meant to keep moving

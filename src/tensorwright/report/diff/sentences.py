@@ -35,9 +35,10 @@ _MOST_CONFLICTS = 6
 
 def verdict(result: Diff) -> tuple[str, Style]:
     sentence = _adapter(result) if result.adapter else _sameness(result) if result.same else _differences(result)
-    held = [row for row in result.tensors if row.nans and row.verdict != "nonfinite" and row.role != "work"]
+    held = [row for row in result.tensors if row.also_holds]
     if held:
-        sentence += f", and {listing([row.name for row in held], 1)} {'holds' if len(held) == 1 else 'hold'} NaN"
+        what = " or ".join(sorted({str(row.also_holds) for row in held}))
+        sentence += f", and {listing([row.name for row in held], 1)} {'holds' if len(held) == 1 else 'hold'} {what}"
     if held or any(row.verdict == "nonfinite" for row in result.tensors):
         return f"{sentence}.", "bad"
     return f"{sentence}.", "strong" if result.finding else "good"
@@ -138,6 +139,10 @@ def remarks(result: Diff) -> Iterator[str]:
         failures = [row.name for row in result.failures]
         outcome = f"fails for {listing(failures, 2)}" if failures else "passes"
         yield f"The check for {', '.join(result.fail_on)} {outcome}."
+        if len(result.files) == 2 and (
+            idle := [v for v in result.fail_on if v in ("reverted", "stalled", "duplicate")]
+        ):
+            yield f"It takes three files to find a tensor {' or '.join(idle)}."
 
 
 def _short_names(result: Diff) -> list[str]:

@@ -15,6 +15,7 @@ from tensorwright.report.words import count, ranges, sparkline
 _SCREEN = 32  # rows that are listed one by one
 _MOST_OF_A_KIND = 16  # folded rows with one verdict
 _MOST_BARS = 16
+_INCOMPARABLE = -1.0  # the height of a step across which a tensor is missing or reshaped
 _SHORT_DETAIL = 16  # characters that fit beside the figures
 _NUMBER = re.compile(r"(?<![0-9A-Za-z])(0|[1-9]\d{0,8})(?!\d)")
 _FIGURE = re.compile(r"\d[\d.,e+-]*")
@@ -127,7 +128,10 @@ def _figures(group: list[TensorDiff], worst: TensorDiff) -> list[Cell]:
 
 
 def _trend(group: list[TensorDiff]) -> list[Cell]:
-    heights = [hypot(*(step.l2 or 0 for step in steps)) for steps in zip(*(row.steps for row in group), strict=True)]
+    heights = [
+        _INCOMPARABLE if steps[0].l2 is None else hypot(*(step.l2 or 0 for step in steps))
+        for steps in zip(*(row.steps for row in group), strict=True)
+    ]
     return [_bars(heights), _percent(max(group, key=_size_of_change).steps[-1].relative)]
 
 
@@ -135,7 +139,9 @@ def _bars(heights: Sequence[float]) -> str:
     """A long series is shown by the highest of each few steps."""
     each = -(-len(heights) // _MOST_BARS)
     heights = [height if isfinite(height) else inf for height in heights]
-    return sparkline([max(heights[k : k + each]) for k in range(0, len(heights), each)])
+    peaks = [max(heights[k : k + each]) for k in range(0, len(heights), each)]
+    bars = sparkline([max(peak, 0) for peak in peaks])
+    return "".join("?" if peak == _INCOMPARABLE else bar for peak, bar in zip(peaks, bars, strict=True))
 
 
 def _percent(share: float | None) -> str:
