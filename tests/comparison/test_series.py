@@ -109,10 +109,11 @@ def test_equal_damage_is_not_equality(tmp_path):
         tw.diff(tmp_path / "a.pt", tmp_path / "b.pt")
 
 
-def test_two_series_in_one_folder_are_not_mixed(save, normal, tmp_path):
-    for name in ("actor_1", "actor_2", "critic_1", "critic_2"):
+@pytest.mark.parametrize("stems", [("actor_", "critic_"), ("seed0_ep", "seed1_ep")])
+def test_two_series_in_one_folder_are_not_mixed(save, normal, tmp_path, stems):
+    for name in [f"{stem}{k}" for stem in stems for k in (1, 2)]:
         save(name, {"w": normal(3)})
-    with pytest.raises(tw.RequestError, match=r"actor_\*, critic_\*"):
+    with pytest.raises(tw.RequestError, match=rf"{stems[0]}\*, {stems[1]}\*"):
         tw.diff(tmp_path)
 
 
@@ -245,13 +246,6 @@ def test_names_as_trainers_write_them(save, normal, tmp_path, series, beside):
     for name in (*series.split(), *beside.split()):
         save(name, {"w": normal(3)})
     assert names(tw.diff(tmp_path)) == series.split()
-
-
-def test_seeds_are_not_one_series(save, normal, tmp_path):
-    for name in ("seed0_ep1", "seed0_ep2", "seed1_ep1", "seed1_ep2"):
-        save(name, {"w": normal(3)})
-    with pytest.raises(tw.RequestError, match=r"seed0_ep\*, seed1_ep\*"):
-        tw.diff(tmp_path)
 
 
 def test_what_a_folder_leaves_unsettled_is_said(save, normal, tmp_path):

@@ -21,6 +21,7 @@ from tensorwright.core.errors import RequestError, parsing
 from tensorwright.core.floats import epsilon, rounded
 from tensorwright.core.model import Model
 from tensorwright.core.tensor import Tensor
+from tensorwright.core.values import covering
 from tensorwright.pairing.names import unwrapped
 
 _DOWN = re.compile(r"(?P<target>.*)\.lora_(?P<half>A|down|embedding_A)(\.[^.]+)??(\.weight)?")
@@ -166,8 +167,8 @@ def _sums(base: Tensor, merged: Tensor, update: _Update, scale: float) -> _Sums:
                 Block(raw_base, base.element, "even wide").numbers,
                 Block(raw_merged, merged.element, "odd wide").numbers,
             )
-            first, skip = divmod(start, width)
-            product = (update.up[first : -(-(start + len(x)) // width)] @ update.down).ravel()[skip : skip + len(x)]
+            rows, wanted = covering(start, len(x), width)
+            product = (update.up[rows.start : rows.stop] @ update.down).ravel()[wanted]
             expected = x + scale * product
             if merged.element.kind == "float":
                 expected = rounded(expected, merged.element)

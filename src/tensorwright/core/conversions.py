@@ -8,7 +8,7 @@ import numpy as np
 from tensorwright.core.blocks import scratch
 from tensorwright.core.elements import ELEMENTS, Array, Element
 from tensorwright.core.tensor import Quantization, Tensor
-from tensorwright.core.values import Fill, Values
+from tensorwright.core.values import Fill, Values, covering
 from tensorwright.core.widening import widen
 
 
@@ -93,9 +93,9 @@ class _Spread:
         if self._entries.size == 1:
             return self._entries.reshape(()).astype(out.dtype)
         width = self._shape[-1]
-        first, skip = divmod(start, width)
-        rows = np.unravel_index(np.arange(first, -(-(start + len(out)) // width)), self._shape[:-1])
+        span, wanted = covering(start, len(out), width)
+        rows = np.unravel_index(np.arange(span.start, span.stop), self._shape[:-1])
         entries = self._entries[tuple(row // block for row, block in zip(rows, self._block, strict=False))]
         spread = scratch("spread", out.dtype, entries.size * self._block[-1]).reshape(*entries.shape, -1)
         spread[...] = entries[..., None]
-        return spread.reshape(len(entries), -1)[:, :width].reshape(-1)[skip : skip + len(out)]
+        return spread.reshape(len(entries), -1)[:, :width].reshape(-1)[wanted]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from tensorwright.core.elements import Array
 from tensorwright.core.tensor import Tensor
-from tensorwright.core.values import Fill, Values
+from tensorwright.core.values import Fill, Values, covering
 
 
 def map_rows(tensor: Tensor, width: int, function: Callable[[Array], Array]) -> Tensor:
@@ -27,10 +27,10 @@ class _Mapped(Values):
         read = self.whole.reader()
 
         def fill(start: int, out: Array) -> None:
-            first, skip = divmod(start, self.width)
-            rows = np.empty((-(-(skip + len(out)) // self.width), self.width), out.dtype)
-            read(first * self.width, rows.reshape(-1))
-            out[:] = self.function(rows).reshape(-1)[skip : skip + len(out)]
+            rows, wanted = covering(start, len(out), self.width)
+            raw = np.empty((len(rows), self.width), out.dtype)
+            read(rows.start * self.width, raw.reshape(-1))
+            out[:] = self.function(raw).reshape(-1)[wanted]
 
         return fill
 

@@ -88,6 +88,12 @@ class Stored(Values):
         self.source.verify()
 
 
+def covering(start: int, count: int, width: int) -> tuple[range, slice]:
+    """The rows of `width` elements that hold a range, and where the range lies once those rows are flattened."""
+    first, skip = divmod(start, width)
+    return range(first, -(-(start + count) // width)), slice(skip, skip + count)
+
+
 def extent(shape: tuple[int, ...], strides: tuple[int, ...]) -> int:
     """How many elements of its storage a view spans."""
     return 0 if 0 in shape else 1 + sum((n - 1) * stride for n, stride in zip(shape, strides, strict=True))
@@ -111,10 +117,10 @@ class Encoded(Values):
         import numpy as np
 
         def fill(start: int, out: Array) -> None:
-            first, skip = divmod(start, self.group_size)
-            raw = np.empty((-(-(skip + len(out)) // self.group_size), self.group_bytes), np.uint8)
-            self.source.read_into(self.offset + first * self.group_bytes, raw.data.cast("B"))
-            out[:] = self.decode(raw).reshape(-1)[skip : skip + len(out)]
+            groups, wanted = covering(start, len(out), self.group_size)
+            raw = np.empty((len(groups), self.group_bytes), np.uint8)
+            self.source.read_into(self.offset + groups.start * self.group_bytes, raw.data.cast("B"))
+            out[:] = self.decode(raw).reshape(-1)[wanted]
 
         return fill
 

@@ -10,7 +10,7 @@ from math import prod
 
 from tensorwright.core.elements import Array, Element
 from tensorwright.core.tensor import Tensor, c_strides, stored
-from tensorwright.core.values import Computed, Fill, Stored, Values
+from tensorwright.core.values import Computed, Fill, Stored, Values, covering
 
 
 def reshape(tensor: Tensor, shape: Sequence[int]) -> Tensor:
@@ -154,11 +154,10 @@ class _Interleaved(_Joined):
         width = sum(columns for columns, _ in readers)
 
         def fill(start: int, out: Array) -> None:
-            first, skip = divmod(start, width)
-            count = -(-(skip + len(out)) // width)
-            pieces = [np.empty((count, columns), out.dtype) for columns, _ in readers]
+            rows, wanted = covering(start, len(out), width)
+            pieces = [np.empty((len(rows), columns), out.dtype) for columns, _ in readers]
             for piece, (columns, read) in zip(pieces, readers, strict=True):
-                read(first * columns, piece.reshape(-1))
-            out[:] = np.hstack(pieces).reshape(-1)[skip : skip + len(out)]
+                read(rows.start * columns, piece.reshape(-1))
+            out[:] = np.hstack(pieces).reshape(-1)[wanted]
 
         return fill
